@@ -1,0 +1,70 @@
+"""What an analysis produces, before config, baselines and formatting touch it."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+SymptomKind = Literal["link-error", "load-error", "cuda-error", "silent", "wrong-result", "slow", "none"]
+
+
+class Symptom(NamedTuple):
+    """What the user will see, and the CUDA error numbers that may come with it."""
+
+    kind: SymptomKind
+    cuda_errors: tuple[int, ...] = ()
+
+
+class SourceLine(NamedTuple):
+    path: str
+    line: int
+
+
+class Location(NamedTuple):
+    """A binary, named as the report shows it, and its part in a finding."""
+
+    path: str
+    role: str = ""
+    source: SourceLine | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, however many kernels it touches. The first location is the one to fix."""
+
+    rule: str
+    severity: Severity
+    message: str
+    why: str
+    fix: str
+    symptom: Symptom
+    locations: tuple[Location, ...]
+    symbols: tuple[str, ...] = ()
+    """Mangled names, sorted."""
+    subjects: tuple[str, ...] = ()
+    """What else tells this finding from another of its rule and files: GPUs, sonames, source files."""
+    assumption: str = ""
+    """What was taken for granted about how the inputs meet, if the finding rests on it."""
+
+
+class CheckedFile(NamedTuple):
+    path: str
+    kind: str
+    """executable, shared-library, object, archive, fatbin, cubin, ptx or pe."""
+    units: int
+    kernels: int
+
+
+class Skipped(NamedTuple):
+    """Something that could not be inspected, and so does not count as clean."""
+
+    path: str
+    reason: str
+    unreadable: bool = True
+    """True for a bad input (exit 2); False for a limit of the check, such as a library that was not found."""
+
+
+class Analysis(NamedTuple):
+    findings: tuple[Finding, ...]
+    inputs: tuple[CheckedFile, ...]
+    skipped: tuple[Skipped, ...]

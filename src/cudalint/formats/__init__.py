@@ -1,0 +1,1 @@
+"""Bytes to records. Nothing here knows about programs or rules."""

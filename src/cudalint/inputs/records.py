@@ -1,0 +1,42 @@
+"""What the paths on a command line turn out to hold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cudalint.findings import Skipped
+
+Progress = Callable[[str, int, int], None]
+"""Called with what is being done, how much of it is done, and how much there is."""
+
+
+class InputFile(NamedTuple):
+    path: str
+    """Where it lies on disk: for a package member, in a temporary folder."""
+    name: str
+    """What the report calls it, such as `pkg.whl!lib/libfoo.so`."""
+
+
+class Package(NamedTuple):
+    """What a wheel, a conda package or an installed distribution says about itself."""
+
+    name: str
+    requires: tuple[str, ...]
+
+
+class Collection(NamedTuple):
+    """The binaries of a directory or a package. Each root among them starts a process of its own."""
+
+    name: str
+    root: str
+    files: tuple[InputFile, ...]
+    package: Package | None = None
+
+
+@dataclass
+class Inputs:
+    named: list[InputFile] = field(default_factory=list)
+    collections: list[Collection] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    names: dict[str, str] = field(default_factory=dict)
+    """The report's name for each unpacked file, by its path on disk."""

@@ -1,0 +1,48 @@
+"""Symbol names as people read them."""
+
+from functools import lru_cache
+
+# The demangler recurses natively, so a deeper name could overflow its stack. Real names reach 2,500 bytes.
+LONGEST_DEMANGLED = 8192
+
+
+@lru_cache(maxsize=4096)
+def demangle(name: str) -> str:
+    """The C++ spelling of a mangled name; any other name unchanged."""
+    if not name.startswith("_Z") or len(name) > LONGEST_DEMANGLED or not name.isascii():
+        return name
+    import pycxxfilt
+
+    try:
+        return pycxxfilt.demangle(name) or name
+    except ValueError:
+        return name
+
+
+def shorten(text: str, width: int = 72) -> str:
+    """Fold a long C++ name's template arguments and parameters, innermost first, until it fits."""
+    for depth in (2, 1, 0):
+        if len(text) <= width:
+            return text
+        text = _fold(text, depth)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _fold(text: str, keep_depth: int) -> str:
+    kept = []
+    depth = 0
+    for char in text.replace("(anonymous namespace)", "{anonymous}"):
+        if char in ">)" and depth:
+            depth -= 1
+        if depth <= keep_depth:
+            kept.append(char)
+        if char in "<(":
+            depth += 1
+            if depth == keep_depth + 1:
+                kept.append("...")
+    return "".join(kept)
+
+
+def readable(name: str) -> str:
+    """A symbol as it stands in a message."""
+    return shorten(demangle(name).removeprefix("void "))
