@@ -1,0 +1,289 @@
+"""Section, symbol and relocation tables of 64-bit little-endian ELF files: host files and cubins alike."""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from cudalint import limits
+from cudalint.formats.source import Source, text
+
+ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
+EM_X86_64, EM_AARCH64, EM_CUDA = 62, 183, 190
+
+SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_DYNAMIC, SHT_NOTE, SHT_NOBITS, SHT_REL = 1, 2, 4, 6, 7, 8, 9
+SHT_DYNSYM, SHT_INIT_ARRAY, SHT_SYMTAB_SHNDX = 11, 14, 18
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS = 1, 2, 4, 0x400
+SHN_UNDEF, SHN_XINDEX = 0, 0xFFFF
+
+STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
+STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION = 0, 1, 2, 3
+STV_DEFAULT, STV_INTERNAL, STV_HIDDEN, STV_PROTECTED = 0, 1, 2, 3
+
+_HEADER = struct.Struct("<4sBBBBB7xHHIQQQIHHHHHH")
+_SECTION = struct.Struct("<IIQQQQIIQQ")
+_SYMBOL = struct.Struct("<IBBHQQ")
+_RELA = struct.Struct("<QIIq")
+_REL = struct.Struct("<QII")
+HEADER_BYTES = _HEADER.size
+
+
+class Section(NamedTuple):
+    name_offset: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+
+
+class Symbol(NamedTuple):
+    name: str
+    kind: int
+    binding: int
+    other: int
+    section: int
+    value: int
+    size: int
+
+    @property
+    def defined(self) -> bool:
+        return self.section != SHN_UNDEF
+
+    @property
+    def visibility(self) -> int:
+        return self.other & 3
+
+    @property
+    def visible(self) -> bool:
+        """Whether another module could bind to it."""
+        return self.binding != STB_LOCAL and self.other & 3 in (STV_DEFAULT, STV_PROTECTED)
+
+
+class Relocation(NamedTuple):
+    offset: int
+    type: int
+    symbol: int
+    addend: int = 0
+
+
+def words(typecode: str, data: bytes) -> array[int]:
+    """`data` as an array of integers, without any incomplete last one."""
+    result = array(typecode)
+    result.frombytes(memoryview(data)[: len(data) - len(data) % result.itemsize])
+    return result
+
+
+class Strings:
+    """A string table."""
+
+    def __init__(self, data: bytes, source: Source) -> None:
+        self.data = data
+        self._source = source
+
+    def __getitem__(self, offset: int) -> str:
+        end = self.data.find(0, offset, offset + limits.NAME_BYTES)
+        if end < 0:
+            raise self._source.error(f"corrupt: the name at {offset} does not end inside its string table")
+        return text(self.data[offset:end])
+
+    def require_modest(self, offsets: Iterable[int]) -> None:
+        """Names may overlap, so a small table could make its users hold gigabytes of them."""
+        budget = 16 * len(self.data) + 16 * limits.MIB
+        for offset in offsets:
+            budget -= self.data.find(0, offset) - offset
+            if budget < 0:
+                raise self._source.error("corrupt: its names are far longer than the table that holds them")
+
+
+class SymbolTable:
+    """Decodes only the symbols that are asked for: real tables hold a hundred thousand."""
+
+    def __init__(self, elf: Elf, section: Section | None) -> None:
+        self._elf = elf
+        self._section = section
+        self._data = elf.data(section) if section else b""
+        self.count = len(self._data) // _SYMBOL.size
+        self._data = self._data[: self.count * _SYMBOL.size]
+
+    @cached_property
+    def _names(self) -> Strings:
+        return self._elf.strings(self._section.link if self._section else 0)
+
+    @cached_property
+    def _long_section_numbers(self) -> array[int]:
+        section = self._elf.section_of_type(SHT_SYMTAB_SHNDX)
+        return words("I", self._elf.data(section) if section else b"")
+
+    def __getitem__(self, number: int) -> Symbol:
+        if number >= self.count:
+            raise self._elf.source.error(f"corrupt: symbol {number} is used, but there are {self.count}")
+        name, info, other, section, value, size = _SYMBOL.unpack_from(self._data, number * _SYMBOL.size)
+        if section == SHN_XINDEX and number < len(self._long_section_numbers):
+            section = self._long_section_numbers[number]
+        return Symbol(self._names[name], info & 15, info >> 4, other, section, value, size)
+
+    def pick(self, numbers: Iterable[int]) -> dict[int, Symbol]:
+        numbers = [number for number in numbers if 0 < number < self.count]
+        if len(numbers) > 256:
+            self._names.require_modest(map(self._name_offsets.__getitem__, numbers))
+        return {number: self[number] for number in numbers}
+
+    @cached_property
+    def _name_offsets(self) -> array[int]:
+        return words("I", self._data)[::6]
+
+    @cached_property
+    def infos(self) -> bytes:
+        """Each symbol's binding and kind, a byte each, for filtering before decoding."""
+        return self._data[4 :: _SYMBOL.size]
+
+    @cached_property
+    def section_numbers(self) -> array[int]:
+        return words("H", self._data)[3::12]
+
+    @cached_property
+    def values(self) -> array[int]:
+        return words("Q", self._data)[1::3]
+
+    @cached_property
+    def undefined(self) -> dict[int, Symbol]:
+        return self.pick(_positions(self.section_numbers, SHN_UNDEF))
+
+    @cached_property
+    def named(self) -> dict[int, Symbol]:
+        """Every symbol but those that stand for a section."""
+        return self.pick(number for number, info in enumerate(self.infos) if info & 15 != STT_SECTION)
+
+    def at(self, value: int) -> list[Symbol]:
+        return [symbol for symbol in self.pick(_positions(self.values, value)).values() if symbol.defined]
+
+
+def _positions(values: array[int], wanted: int) -> list[int]:
+    found = [-1]
+    try:
+        while True:
+            found.append(values.index(wanted, found[-1] + 1))
+    except ValueError:
+        return found[1:]
+
+
+def is_supported(head: bytes) -> bool:
+    return head.startswith(b"\x7fELF\x02\x01")
+
+
+class Header(NamedTuple):
+    magic: bytes
+    word_size: int
+    byte_order: int
+    format_version: int
+    os_abi: int
+    abi_version: int
+    type: int
+    machine: int
+    version: int
+    entry: int
+    segments_offset: int
+    sections_offset: int
+    flags: int
+    header_size: int
+    segment_size: int
+    segment_count: int
+    section_size: int
+    section_count: int
+    section_names: int
+
+
+def read_header(source: Source) -> Header:
+    header = Header(*source.unpack(_HEADER, 0, "the ELF header"))
+    if (header.magic, header.word_size, header.byte_order) != (b"\x7fELF", 2, 1):
+        raise source.error("not a 64-bit little-endian ELF file")
+    return header
+
+
+class Elf:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.header = header = read_header(source)
+        if not header.sections_offset:
+            raise source.error("its section table was removed, so its device code cannot be found")
+        if header.section_size != _SECTION.size:
+            raise source.error(f"corrupt: section headers of {header.section_size} bytes")
+        # Counts that do not fit the header are kept in the first section.
+        first = Section(*source.unpack(_SECTION, header.sections_offset, "the section table"))
+        count = header.section_count or first.size
+        if count > limits.SECTIONS:
+            raise source.error(f"{count} sections, over the limit of {limits.SECTIONS}")
+        self._table = source.read(header.sections_offset, count * _SECTION.size, "the section table")
+        self._section_names = first.link if header.section_names == SHN_XINDEX else header.section_names
+        self._types = words("I", self._table)[1::16]
+        self._strings: dict[int, Strings] = {}
+
+    def __getitem__(self, number: int) -> Section:
+        if number >= len(self._types):
+            raise self.source.error(f"corrupt: section {number} is used, but there are {len(self._types)}")
+        return Section._make(_SECTION.unpack_from(self._table, number * _SECTION.size))
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return list(map(Section._make, _SECTION.iter_unpack(self._table)))
+
+    @cached_property
+    def by_name(self) -> dict[str, Section]:
+        names = self.strings(self._section_names)
+        names.require_modest(section.name_offset for section in self.sections)
+        return {names[section.name_offset]: section for section in reversed(self.sections)}
+
+    def name_of(self, section: Section) -> str:
+        return self.strings(self._section_names)[section.name_offset]
+
+    def sections_of_type(self, type: int) -> list[Section]:
+        return [self[number] for number in _positions(self._types, type)]
+
+    def section_of_type(self, type: int) -> Section | None:
+        return self[self._types.index(type)] if type in self._types else None
+
+    def contents(self, section: Section) -> Source:
+        if section.type == SHT_NOBITS:
+            return Source(b"", self.source.name)
+        return self.source.slice(section.offset, section.size, "a section")
+
+    def data(self, section: Section) -> bytes:
+        contents = self.contents(section)
+        return contents.read(0, contents.size, "a section")
+
+    def strings(self, section_number: int) -> Strings:
+        if section_number not in self._strings:
+            self._strings[section_number] = Strings(self.data(self[section_number]), self.source)
+        return self._strings[section_number]
+
+    @cached_property
+    def symbols(self) -> SymbolTable:
+        return SymbolTable(self, self.section_of_type(SHT_SYMTAB))
+
+    def relocations(self, section: Section, skip: int = 0) -> list[Relocation]:
+        layout = _RELA if section.type == SHT_RELA else _REL
+        count = max(0, section.size // layout.size - skip)
+        if not count:
+            return []
+        data = self.contents(section).read(skip * layout.size, count * layout.size, "a relocation table")
+        return [Relocation(*fields) for fields in layout.iter_unpack(data)]
+
+    @cached_property
+    def _relocation_sections(self) -> dict[int, list[Section]]:
+        tables: dict[int, list[Section]] = {}
+        for table in self.sections_of_type(SHT_RELA) + self.sections_of_type(SHT_REL):
+            tables.setdefault(table.info, []).append(table)
+        return tables
+
+    def relocations_for(self, section_number: int) -> list[Relocation]:
+        """What the linker, or the driver, will patch in one section."""
+        tables = self._relocation_sections.get(section_number, [])
+        return sorted(relocation for table in tables[:2] for relocation in self.relocations(table))

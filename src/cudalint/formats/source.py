@@ -1,0 +1,139 @@
+"""Bounds-checked reads from a file or from memory.
+
+Files are read piece by piece and never mapped: a mapping counts towards the memory in use, and kills the
+process when a running build truncates the file under it.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import struct
+import threading
+from typing import Any
+
+from cudalint import limits
+from cudalint.errors import InputError
+
+_OPEN_FILES_PER_THREAD = 24
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+
+
+def text(raw: bytes) -> str:
+    return raw.decode("utf-8", "backslashreplace")
+
+
+class _Descriptors(dict["File", int]):
+    """One thread's open files. A process can load more libraries than cudalint may keep open."""
+
+    def __missing__(self, file: File) -> int:
+        if len(self) >= _OPEN_FILES_PER_THREAD:
+            os.close(self.pop(next(iter(self))))
+        self[file] = descriptor = os.open(file.path, _OPEN_FLAGS)
+        return descriptor
+
+    def close(self) -> None:
+        while self:
+            os.close(self.popitem()[1])
+
+    __del__ = close
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.descriptors = _Descriptors()
+
+
+_thread = _PerThread()
+
+
+def close_files() -> None:
+    """Close what this thread holds open. A later read opens its file again."""
+    _thread.descriptors.close()
+
+
+class File:
+    """A regular file, and how it looked when it was first seen."""
+
+    def __init__(self, path: str, name: str) -> None:
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            raise InputError(name, error.strerror or str(error)) from error
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(name, "not a regular file")
+        self.path = path
+        self.size = status.st_size
+        self._stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
+
+    def changed(self) -> bool:
+        try:
+            status = os.stat(self.path)
+        except OSError:
+            return True
+        return (status.st_ino, status.st_size, status.st_mtime_ns) != self._stamp
+
+    def read(self, offset: int, size: int) -> bytes:
+        descriptor = _thread.descriptors[self]
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        return os.read(descriptor, size)
+
+
+class Source:
+    """A run of bytes, with the name under which its faults are reported."""
+
+    __slots__ = ("_start", "name", "size", "store")
+
+    def __init__(self, store: File | bytes, name: str, start: int = 0, size: int | None = None) -> None:
+        self.store = store
+        self.name = name
+        self._start = start
+        self.size: int = (len(store) if isinstance(store, bytes) else store.size) if size is None else size
+
+    @classmethod
+    def open(cls, path: str, name: str) -> Source:
+        return cls(File(path, name), name)
+
+    def error(self, cause: str) -> InputError:
+        return InputError(self.name, cause)
+
+    def require(self, offset: int, size: int, what: str) -> None:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise self.error(f"truncated or corrupt: {what} ends at byte {offset + size} of {self.size}")
+
+    def slice(self, offset: int, size: int, what: str, name: str | None = None) -> Source:
+        self.require(offset, size, what)
+        return Source(self.store, name or self.name, self._start + offset, size)
+
+    def read(self, offset: int, size: int, what: str = "data") -> bytes:
+        self.require(offset, size, what)
+        offset += self._start
+        if isinstance(self.store, bytes):
+            return self.store[offset : offset + size]
+        if size > limits.TABLE_BYTES:
+            raise self.error(f"{what} has {size} bytes, over the limit of {limits.TABLE_BYTES}")
+        try:
+            data = self.store.read(offset, size)
+        except OSError as error:
+            raise self.error(error.strerror or str(error)) from error
+        if len(data) != size:
+            raise self.error("changed while it was being read")
+        return data
+
+    def peek(self, offset: int, size: int) -> bytes:
+        """Up to `size` bytes; fewer at the end."""
+        return self.read(offset, min(size, self.size - offset)) if offset < self.size else b""
+
+    def unpack(self, layout: struct.Struct, offset: int, what: str) -> tuple[Any, ...]:
+        return layout.unpack(self.read(offset, layout.size, what))
+
+    def find(self, needle: bytes, start: int = 0) -> int:
+        """Like `bytes.find`, holding little of the file at a time."""
+        step = 4096
+        while start < self.size:
+            found = self.peek(start, step + len(needle) - 1).find(needle)
+            if found >= 0:
+                return start + found
+            start += step
+            step = min(step * 4, limits.MIB)
+        return -1
