@@ -18,7 +18,7 @@ _OLDEST_BRANCH = 300
 
 
 def parse_gpus(text: str) -> tuple[Gpu, ...]:
-    """Read a list of product names, capabilities, or CMake's or PyTorch's architectures. One GPU per capability."""
+    """Read product names, capabilities, or CMake's or PyTorch's architectures. One GPU per capability."""
     found: dict[int, Gpu] = {}
     for item in re.split(r"[;,]", text):
         for gpu in _parse_item(item.strip()):
@@ -105,7 +105,7 @@ def _unknown(item: str) -> UsageError:
 
 
 def parse_driver(text: str) -> Driver:
-    """Read a branch (580, R580), a version (535.104.05), the CUDA version that nvidia-smi shows, or `native`."""
+    """Read a branch (580, R580), a version (535.104.05), nvidia-smi's CUDA version (12.4), or `native`."""
     version = text.strip().lower()
     if version == "native":
         version = _ask_nvidia_smi("driver_version")[0]
