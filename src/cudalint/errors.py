@@ -20,3 +20,7 @@ class InputError(CudalintError):
         super().__init__(f"{path}: {cause}")
         self.path = path
         self.cause = cause
+
+
+class ForeignFileError(InputError):
+    """A file of a kind that cannot hold CUDA code. An error when it is named; passed over in a directory."""

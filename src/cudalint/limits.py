@@ -6,8 +6,9 @@ IMAGE_BYTES = 1024 * MIB
 """One device image, unpacked."""
 TABLE_BYTES = 1024 * MIB
 """One section, or any other piece that is read whole."""
-EXPANSION = 1000
-"""How many times its own size the images of a file may unpack to, once past IMAGE_BYTES."""
+ALL_IMAGE_BYTES = 4096 * MIB
+EXPANSION = 200
+"""The images of one file may unpack to ALL_IMAGE_BYTES, or to this many times the file's size if that is more."""
 SECTIONS = 2_000_000
 IMAGES = 1_000_000
 """Device images in one section."""

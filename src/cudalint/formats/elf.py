@@ -16,7 +16,7 @@ EM_X86_64, EM_AARCH64, EM_CUDA = 62, 183, 190
 
 SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_DYNAMIC, SHT_NOTE, SHT_NOBITS, SHT_REL = 1, 2, 4, 6, 7, 8, 9
 SHT_DYNSYM, SHT_INIT_ARRAY, SHT_SYMTAB_SHNDX = 11, 14, 18
-SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS = 1, 2, 4, 0x400
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_GROUP, SHF_TLS = 1, 2, 4, 0x200, 0x400
 SHN_UNDEF, SHN_XINDEX = 0, 0xFFFF
 
 STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
@@ -79,6 +79,14 @@ def words(typecode: str, data: bytes) -> array[int]:
     result = array(typecode)
     result.frombytes(memoryview(data)[: len(data) - len(data) % result.itemsize])
     return result
+
+
+def string_at(source: Source, offset: int) -> str:
+    for size in (256, 4096, limits.NAME_BYTES):
+        name, ended, _ = source.peek(offset, size).partition(b"\0")
+        if ended:
+            return text(name)
+    raise source.error(f"corrupt: the name at {offset} does not end inside its string table")
 
 
 class Strings:
@@ -222,27 +230,42 @@ class Elf:
         if count > limits.SECTIONS:
             raise source.error(f"{count} sections, over the limit of {limits.SECTIONS}")
         self._table = source.read(header.sections_offset, count * _SECTION.size, "the section table")
-        self._section_names = first.link if header.section_names == SHN_XINDEX else header.section_names
+        self._names_section = first.link if header.section_names == SHN_XINDEX else header.section_names
         self._types = words("I", self._table)[1::16]
+        self.section_count: int = count
         self._strings: dict[int, Strings] = {}
 
     def __getitem__(self, number: int) -> Section:
-        if number >= len(self._types):
-            raise self.source.error(f"corrupt: section {number} is used, but there are {len(self._types)}")
+        if number >= self.section_count:
+            raise self.source.error(f"corrupt: section {number} is used, but there are {self.section_count}")
         return Section._make(_SECTION.unpack_from(self._table, number * _SECTION.size))
 
     @cached_property
     def sections(self) -> list[Section]:
         return list(map(Section._make, _SECTION.iter_unpack(self._table)))
 
+    @property
+    def section_names(self) -> Strings:
+        return self.strings(self._names_section)
+
     @cached_property
     def by_name(self) -> dict[str, Section]:
-        names = self.strings(self._section_names)
+        names = self.section_names
         names.require_modest(section.name_offset for section in self.sections)
         return {names[section.name_offset]: section for section in reversed(self.sections)}
 
+    def sections_named(self, name: str) -> list[Section]:
+        """An object file may have several of one name."""
+        first = self.by_name.get(name)
+        return [section for section in self.sections if section.name_offset == first.name_offset] if first else []
+
+    def require_complete(self) -> None:
+        """Tools such as patchelf leave the section table in mid-file, where truncation does not reach it."""
+        end = max((section.offset + section.size for section in self.sections if section.type != SHT_NOBITS), default=0)
+        self.source.require(0, end, "a section")
+
     def name_of(self, section: Section) -> str:
-        return self.strings(self._section_names)[section.name_offset]
+        return self.section_names[section.name_offset]
 
     def sections_of_type(self, type: int) -> list[Section]:
         return [self[number] for number in _positions(self._types, type)]
@@ -263,6 +286,10 @@ class Elf:
         if section_number not in self._strings:
             self._strings[section_number] = Strings(self.data(self[section_number]), self.source)
         return self._strings[section_number]
+
+    def string(self, section_number: int, offset: int) -> str:
+        """One string, without reading the rest of a table that may hold megabytes."""
+        return string_at(self.contents(self[section_number]), offset)
 
     @cached_property
     def symbols(self) -> SymbolTable:

@@ -1,0 +1,50 @@
+"""A static library."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+
+from cudalint.binary.base import Binary
+from cudalint.binary.object_file import ObjectFile
+from cudalint.binary.unit import Unit
+from cudalint.errors import InputError
+from cudalint.formats import ar, elf
+from cudalint.formats.source import Source
+
+
+class Archive(Binary):
+    kind = "archive"
+
+    @cached_property
+    def _contents(self) -> list[ObjectFile | InputError]:
+        return list(self._read())
+
+    def _read(self) -> Iterator[ObjectFile | InputError]:
+        for name, contents in ar.members(self.source):
+            try:
+                path = self.path if contents else os.path.join(os.path.dirname(self.path), name)
+                source = contents or Source.open(path, ar.member_name(self.source, name))
+                # Archives also hold what no CUDA compiler makes, such as Rust metadata and import stubs.
+                if elf.is_supported(source.peek(0, 8)):
+                    file = elf.Elf(source)
+                    file.require_complete()
+                    yield ObjectFile(file, path)
+            except InputError as error:
+                yield error
+
+    @cached_property
+    def members(self) -> list[ObjectFile]:
+        return [member for member in self._contents if isinstance(member, ObjectFile)]
+
+    @property
+    def unreadable_members(self) -> list[InputError]:
+        return [member for member in self._contents if isinstance(member, InputError)]
+
+    @property
+    def parts(self) -> list[Binary]:
+        return list(self.members)
+
+    def _find_units(self) -> list[Unit]:
+        return [unit for member in self.members for unit in member.units]

@@ -1,0 +1,47 @@
+"""Device code on its own: a bare fatbin, cubin or PTX file."""
+
+from collections.abc import Iterator
+
+from cudalint.binary.base import Binary
+from cudalint.binary.unit import Unit
+from cudalint.formats import fatbin, ptx
+from cudalint.formats.cubin import Cubin
+from cudalint.formats.source import Source
+
+
+class FatbinFile(Binary):
+    kind = "fatbin"
+
+    def _find_units(self) -> Iterator[Unit]:
+        containers = list(fatbin.containers(self.source, 0, self.source.size))
+        for container in containers or [fatbin.read_container(self.source, 0, self.source.size)]:
+            if container.damage:
+                raise self.source.error(f"truncated or corrupt fatbin: {container.damage}")
+            yield Unit(self.source, container)
+
+
+class CubinFile(Binary):
+    kind = "cubin"
+
+    def _find_units(self) -> list[Unit]:
+        cubin = Cubin(self.source)
+        cubin.elf.require_complete()
+        return [_lone_image(self.source, "cubin", cubin.arch, cubin.suffix, (0, 0), cubin.debug)]
+
+
+class PtxFile(Binary):
+    kind = "ptx"
+
+    def _find_units(self) -> list[Unit]:
+        header = ptx.read_header(self.source)
+        module = ptx.Ptx(self.source, None)
+        module.require_complete()
+        return [_lone_image(self.source, "ptx", header.arch, header.suffix, header.version, module.debug)]
+
+
+def _lone_image(
+    source: Source, kind: fatbin.ImageKind, arch: int, suffix: str, version: tuple[int, int], debug: bool
+) -> Unit:
+    stream = fatbin.Stream(0, source.size, "none", source.size)
+    image = fatbin.Image(kind, arch, suffix, version, debug, "", stream, 0, source.size)
+    return Unit(source, fatbin.Container(0, source.size, (image,)))

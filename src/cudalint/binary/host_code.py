@@ -1,0 +1,136 @@
+"""The machine code of an executable or shared library: where its functions lie, and what each one names.
+
+Nothing here needs a symbol table. The unwinder's index gives every function's start, and survives `strip`.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence, Set
+from functools import cached_property
+
+from cudalint import limits
+from cudalint.formats import aarch64, elf, x86_64
+from cudalint.formats.dynamic import Dynamic
+from cudalint.formats.references import Reference
+
+_PROCESSORS = {elf.EM_X86_64: x86_64, elf.EM_AARCH64: aarch64}
+_UNWIND_INDEX = b"\x01\x1b\x03\x3b"  # Version 1, holding 4-byte distances from the index itself.
+_PIECE = 4 * limits.MIB
+_OVERLAP = 64
+_SHORT_JUMP_REACH = 130
+_LONGEST_FUNCTION = 64 * limits.MIB
+
+
+class HostCode:
+    def __init__(self, file: elf.Elf, dynamic: Dynamic) -> None:
+        self._elf = file
+        self._dynamic = dynamic
+        self._processor = _PROCESSORS.get(file.header.machine)
+        self._fixed = file.header.type == elf.ET_EXEC
+        mapped = [s for s in file.sections if s.flags & elf.SHF_ALLOC and not s.flags & elf.SHF_TLS and s.size]
+        self.sections = sorted(mapped, key=lambda section: section.address)
+        self.section_starts = [section.address for section in self.sections]
+
+    @property
+    def readable(self) -> bool:
+        """Whether cudalint knows this processor's instructions."""
+        return self._processor is not None
+
+    def section_at(self, address: int) -> elf.Section | None:
+        index = bisect_right(self.section_starts, address) - 1
+        return self.sections[index] if index >= 0 and address - self.section_starts[index] < self.sections[index].size else None
+
+    def read(self, address: int, size: int) -> bytes:
+        """Up to `size` bytes, as far as their section goes."""
+        section = self.section_at(address)
+        return self._elf.contents(section).peek(address - section.address, size) if section else b""
+
+    def pointer(self, address: int) -> int:
+        """GNU ld stores a pointer's value in place, lld only in its relocation, and RELR only in place."""
+        return int.from_bytes(self.read(address, 8), "little") or self._dynamic.addends.get(address, 0)
+
+    def is_code(self, address: int) -> bool:
+        section = self.section_at(address)
+        return section is not None and bool(section.flags & elf.SHF_EXECINSTR) and section not in self._plt_sections
+
+    @cached_property
+    def constructors(self) -> list[int]:
+        """In the order in which they run."""
+        return [
+            stored or self._dynamic.addends.get(section.address + 8 * index, 0)
+            for section in self._elf.sections_of_type(elf.SHT_INIT_ARRAY)
+            for index, stored in enumerate(elf.words("Q", self._elf.data(section)))
+        ]
+
+    @cached_property
+    def _starts(self) -> tuple[int, Sequence[int]]:
+        """A base address, and the sorted distances from it at which functions start."""
+        section = self._elf.by_name.get(".eh_frame_hdr")
+        if section and (index := self._elf.data(section)).startswith(_UNWIND_INDEX):
+            return section.address, elf.words("i", index)[3::2]
+        known = {*self._elf.symbols.values, *self._dynamic.symbols.values, *self.constructors}
+        return 0, sorted(filter(self.is_code, known))
+
+    def function_at(self, address: int) -> int:
+        """The start of the function that holds the address."""
+        base, starts = self._starts
+        index = bisect_right(starts, address - base) - 1
+        return base + starts[index] if index >= 0 else address
+
+    def size_of(self, function: int) -> int:
+        base, starts = self._starts
+        index = bisect_right(starts, function - base)
+        return min(base + starts[index] - function if index < len(starts) else _LONGEST_FUNCTION, _LONGEST_FUNCTION)
+
+    def references_from(self, function: int, limit: int = _LONGEST_FUNCTION) -> list[Reference]:
+        """What a function names, in order, within its first `limit` bytes."""
+        code = self.read(function, max(0, min(self.size_of(function), limit)))
+        return self._processor.references(code, function, self._fixed) if self._processor else []
+
+    def calls_through_register(self, function: int) -> bool:
+        code = self.read(function, max(0, self.size_of(function)))
+        return bool(self._processor and self._processor.INDIRECT_CALL.search(code))
+
+    def references_to(self, targets: Set[int]) -> set[Reference]:
+        """Every place that names one of `targets`. This reads all the code, so ask for many at once."""
+        found: set[Reference] = set()
+        if not targets or self._processor is None:
+            return found
+        for section in self.sections:
+            if self.is_code(section.address):
+                for start in range(section.address, section.address + self._elf.contents(section).size, _PIECE):
+                    code = self.read(start, _PIECE + _OVERLAP)
+                    found.update(self._processor.references_to(code, start, targets, self._fixed))
+        return found
+
+    def tail_calls_to(self, function: int) -> Iterator[Reference]:
+        """The short jumps to a function that `references_to` passes over."""
+        start, end = function - _SHORT_JUMP_REACH, function + _SHORT_JUMP_REACH
+        start = start if self.section_at(start) == self.section_at(function) else function
+        for jump in self._processor.short_jumps(self.read(start, end - start), start) if self._processor else ():
+            if jump[2] == function and self.function_at(jump[0]) != function:
+                yield jump
+
+    @cached_property
+    def _plt_sections(self) -> list[elf.Section]:
+        return [section for name, section in self._elf.by_name.items() if name.startswith((".plt", ".iplt"))]
+
+    @cached_property
+    def plt(self) -> dict[int, int]:
+        """The slot that each PLT entry jumps through, by the entry's address."""
+        if self._processor is None:
+            return {}
+        tables = (self._processor.plt_entries(self._elf.data(s), s.address) for s in self._plt_sections)
+        return {entry: slot for table in tables for entry, slot in table}
+
+    @cached_property
+    def pointers_in_data(self) -> set[int]:
+        """Every value that its data might hold as a pointer: in virtual tables, callbacks and constructor lists."""
+        values = set(self._dynamic.addends.values())
+        tables = [self._elf.by_name.get(name) for name in (".got", ".got.plt", ".dynamic")]
+        for section in self.sections:
+            holds_pointers = section.flags & elf.SHF_WRITE or (self._fixed and self._elf.name_of(section) == ".rodata")
+            if holds_pointers and section not in tables:
+                values.update(elf.words("Q", self._elf.contents(section).peek(0, 16 * limits.MIB)))
+        return values

@@ -1,0 +1,142 @@
+"""How nvcc lays device code out in a host ELF file.
+
+Containers lie in `.nv_fatbin`, or in `__nv_relfatbin` if they were compiled with -dc. For each, a 24-byte *wrapper*
+in `.nvFatBinSegment` points at it, and a constructor hands that wrapper to the runtime. `__nv_module_id` holds
+the id of each -dc object, and "def ID" for each input of each device link.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from cudalint.binary.base import Binary
+from cudalint.binary.unit import NOTHING_REGISTERED, Registration, Unit
+from cudalint.formats import elf, fatbin
+from cudalint.formats.source import text
+
+REGISTER_LINKED = "__cudaRegisterLinkedBinary"
+"""With a module id after it: what a -dc object's constructor calls, and its device link defines."""
+WRAPPER_SYMBOL = "__fatbinwrap"
+"""With a module id after it: what a -dc object defines, and its device link needs."""
+
+WRAPPER_SECTION = ".nvFatBinSegment"
+MODULE_ID_SECTION = "__nv_module_id"
+_RELOCATABLE_SECTION = "__nv_relfatbin"
+_WRAPPER = struct.Struct("<IIQQ")
+_WRAPPER_MAGIC = b"\xb1\x43\x62\x46"
+_LINKED_VERSION = 2
+_LINK_MARK = "def "
+
+
+class HostFile(Binary):
+    def __init__(self, file: elf.Elf, path: str) -> None:
+        super().__init__(file.source, path)
+        self.elf = file
+        self.machine = file.header.machine
+
+    @property
+    def has_device_code(self) -> bool:
+        return not self.elf.by_name.keys().isdisjoint((WRAPPER_SECTION, ".nv_fatbin", _RELOCATABLE_SECTION))
+
+    def _pointee(self, section: elf.Section, offset: int, stored: int) -> tuple[elf.Section, int] | None:
+        """Where the pointer at `offset` in `section` leads: a section, and an offset in it."""
+        raise NotImplementedError
+
+    def _group_links(self, links: list[Unit]) -> None:
+        """Tell each linked unit which of `linked_ids` went into it."""
+        raise NotImplementedError
+
+    @property
+    def _registrations(self) -> Mapping[Unit, Registration]:
+        raise NotImplementedError
+
+    def _registration_of(self, unit: Unit) -> Registration:
+        return self._registrations.get(unit, NOTHING_REGISTERED)
+
+    @cached_property
+    def _id_strings(self) -> dict[int, str]:
+        """By address."""
+        section = self.elf.by_name.get(MODULE_ID_SECTION)
+        if section is None:
+            return {}
+        strings, address = {}, section.address
+        for raw in self.elf.data(section).split(b"\0"):
+            if raw and raw != b"__NV_MODULE_ID":
+                strings[address] = text(raw)
+            address += len(raw) + 1
+        return strings
+
+    @cached_property
+    def object_ids(self) -> list[str]:
+        """The ids of the -dc objects in it, in link order."""
+        return [string for string in self._id_strings.values() if not string.startswith(_LINK_MARK)]
+
+    @cached_property
+    def linked_ids(self) -> dict[int, str]:
+        """The ids that its device links cover, by the address of the string that says so."""
+        marked = {at: string for at, string in self._id_strings.items() if string.startswith(_LINK_MARK)}
+        return {at: string.removeprefix(_LINK_MARK) for at, string in marked.items()}
+
+    def _wrappers(self) -> Iterator[tuple[int, int, tuple[elf.Section, int] | None]]:
+        """Each wrapper's address and version, and where it points."""
+        for section in self.elf.sections_named(WRAPPER_SECTION):
+            data = self.elf.data(section)
+            offset = data.find(_WRAPPER_MAGIC)
+            while 0 <= offset <= len(data) - _WRAPPER.size:
+                _, version, stored, _ = _WRAPPER.unpack_from(data, offset)
+                yield section.address + offset, version, self._pointee(section, offset + 8, stored)
+                offset = data.find(_WRAPPER_MAGIC, offset + _WRAPPER.size)
+
+    def _find_units(self) -> list[Unit]:
+        units: dict[int, Unit] = {}
+        for name in (".nv_fatbin", _RELOCATABLE_SECTION):
+            for section in self.elf.sections_named(name):
+                for container in fatbin.containers(self.source, section.offset, self.elf.contents(section).size):
+                    role = "relocatable" if name == _RELOCATABLE_SECTION else "whole"
+                    units[container.offset] = Unit(self.source, container, role)
+        wrapped: list[Unit] = []
+        for address, version, pointee in self._wrappers():
+            unit = self._unit_at(units, pointee)
+            unit.wrapper = address
+            unit.find_registration = self._registration_of
+            if version == _LINKED_VERSION:
+                unit.role = "linked"
+            wrapped.append(unit)
+        self._connect_device_links(wrapped)
+        return sorted({*units.values(), *wrapped}, key=lambda unit: (unit.container.offset, unit.wrapper or 0))
+
+    def _unit_at(self, units: dict[int, Unit], pointee: tuple[elf.Section, int] | None) -> Unit:
+        if pointee is None:
+            return Unit(self.source, fatbin.Container(0, 0, (), "a wrapper points outside every section"))
+        section, offset = pointee[0], pointee[0].offset + pointee[1]
+        if offset not in units:
+            container = fatbin.read_container(self.source, offset, section.offset + self.elf.contents(section).size)
+            units[offset] = Unit(self.source, container)
+        return units[offset]
+
+    def _connect_device_links(self, wrapped: list[Unit]) -> None:
+        relocatable = [unit for unit in wrapped if unit.role == "relocatable"]
+        if self.object_ids and not relocatable:
+            # `__nv_relfatbin` was cut out to save space, which does no harm while a linked cubin fits.
+            relocatable = [unit for unit in wrapped if unit.role == "whole" and unit.container.damage]
+            relocatable = relocatable if len(relocatable) == len(self.object_ids) else []
+            for unit in relocatable:
+                unit.role, unit.container = "relocatable", unit.container._replace(damage="")
+        # The linker joins both sections in the order of its inputs.
+        for unit, module_id in zip(relocatable, self.object_ids, strict=False):
+            unit.module_id = module_id
+        links = [unit for unit in wrapped if unit.role == "linked"]
+        if len(links) == 1:
+            links[0].input_ids = list(self.linked_ids.values())
+        elif links and self.linked_ids:
+            self._group_links(links)
+        by_id = {unit.module_id: unit for unit in relocatable}
+        for link in links:
+            link.inputs = [by_id[module_id] for module_id in link.input_ids if module_id in by_id]
+
+    def has_embedded_device_code(self) -> bool:
+        """Whether its data holds a container, for the program to load by itself."""
+        sections = [s for s in self.elf.sections if s.flags & elf.SHF_ALLOC and not s.flags & elf.SHF_EXECINSTR]
+        return any(self.elf.contents(section).find(fatbin.MAGIC) >= 0 for section in sections)

@@ -1,0 +1,172 @@
+"""A module: an executable or a shared library."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from cudalint.binary.host_code import HostCode
+from cudalint.binary.host_file import HostFile
+from cudalint.binary.registration import RegistrationReader
+from cudalint.binary.unit import Registration, Unit
+from cudalint.formats import elf
+from cudalint.formats.dynamic import Dynamic
+from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL
+
+_LONGEST_STUB = 4096
+_STUB_DEPTH = 3
+_STATIC_RUNTIME_MARK = b"/cudart.shm."
+_ERROR_34 = (b"\x22\0\0\0", b"\x40\x04\x80\x52")  # As x86-64 and AArch64 load it.
+
+
+class Use(NamedTuple):
+    """One place where code names a symbol that the loader binds."""
+
+    symbol: int
+    function: int
+    is_call: bool
+
+
+class Module(HostFile):
+    def __init__(self, file: elf.Elf, path: str) -> None:
+        super().__init__(file, path)
+        self.dynamic = Dynamic(file)
+        # Some libraries can be run too, so an interpreter alone does not make an executable.
+        runnable = ".interp" in file.by_name and self.dynamic.soname is None
+        self.is_executable = file.header.type == elf.ET_EXEC or self.dynamic.pie or runnable
+        self.kind = "executable" if self.is_executable else "shared-library"
+
+    @cached_property
+    def code(self) -> HostCode:
+        return HostCode(self.elf, self.dynamic)
+
+    def _pointee(self, section: elf.Section, offset: int, stored: int) -> tuple[elf.Section, int] | None:
+        address = stored or self.code.pointer(section.address + offset)
+        target = self.code.section_at(address)
+        return (target, address - target.address) if target else None
+
+    def _group_links(self, links: list[Unit]) -> None:
+        """Each id's registering function names the id, and leads to its link's wrapper within one call."""
+        by_wrapper = {link.wrapper: link for link in links}
+        for site, _, string in sorted(self.code.references_to(self.linked_ids.keys())):
+            references = self.code.references_from(self.code.function_at(site))
+            for _, kind, callee in list(references):
+                if kind == CALL and self.code.is_code(callee):
+                    references += self.code.references_from(callee, _LONGEST_STUB)
+            link = next((by_wrapper[target] for _, _, target in references if target in by_wrapper), None)
+            if link and self.linked_ids[string] not in link.input_ids:
+                link.input_ids.append(self.linked_ids[string])
+
+    @cached_property
+    def _registrations(self) -> dict[Unit, Registration]:
+        return RegistrationReader(self).read(self.units)
+
+    def address_named(self, kind: int, target: int) -> int:
+        """The address in this file that a reference stands for, looking through the GOT and the PLT. Else 0."""
+        section = self.code.section_at(target)
+        if section is None or kind == ADDRESS:
+            return target if section else 0
+        if kind == CALL:
+            return target if self.code.is_code(target) else self.address_named(LOAD, self.code.plt.get(target, 0))
+        if section != self.elf.by_name.get(".got") and section != self.elf.by_name.get(".got.plt"):
+            return 0
+        slot = self.dynamic.slots.get(target)
+        if slot is None:
+            return self.code.pointer(target)
+        symbol = self.dynamic.symbols[slot.symbol]
+        return symbol.value if symbol.defined else 0
+
+    def slot_symbol(self, address: int) -> int | None:
+        """The number of the symbol by which the loader fills the slot at a registered address, if it is one."""
+        slot = self.dynamic.slots.get(address)
+        return slot.symbol if slot and slot.kind != "copy" else None
+
+    def host_address(self, registered: int) -> int:
+        """Where this file's own stub or shadow lies, for an address in a `Registration`."""
+        return self.address_named(LOAD, registered) if self.slot_symbol(registered) else registered
+
+    @cached_property
+    def stubs(self) -> dict[int, list[tuple[Unit, str]]]:
+        """The unit and kernel that each of its stubs is registered for, by the stub's address."""
+        return self._by_host_address((unit, unit.registration.kernels.items()) for unit in self.units)
+
+    @cached_property
+    def shadows(self) -> dict[int, list[tuple[Unit, str]]]:
+        """The same for device variables."""
+        return self._by_host_address((unit, unit.registration.variables.items()) for unit in self.units)
+
+    def _by_host_address(
+        self, registered: Iterable[tuple[Unit, Iterable[tuple[str, int]]]]
+    ) -> dict[int, list[tuple[Unit, str]]]:
+        found: dict[int, list[tuple[Unit, str]]] = {}
+        slots = self.dynamic.slots
+        for unit, pairs in registered:
+            for name, address in pairs:
+                found.setdefault(self.host_address(address) if address in slots else address, []).append((unit, name))
+        return found
+
+    def kernel_at(self, address: int) -> tuple[Unit, str] | None:
+        """The kernel whose stub lies there. Reads the registrations only if the function could be a stub."""
+        if not self.has_device_code or ("stubs" not in self.__dict__ and not self.looks_like_stub(address)):
+            return None
+        return next(iter(self.stubs.get(address, ())), None)
+
+    def looks_like_stub(self, function: int) -> bool:
+        """A stub hands its own address to the runtime: itself, or through the one function that it calls."""
+        current = function
+        for _ in range(_STUB_DEPTH):
+            size = self.code.size_of(current)
+            references = self.code.references_from(current, _LONGEST_STUB)
+            named = [(kind in (CALL, SLOT_CALL), self.address_named(kind, target)) for _, kind, target in references]
+            if (False, function) in named:
+                return True
+            callees = [address for is_call, address in named if is_call and address and address != current]
+            if not callees and size <= 16:
+                return True  # Only a short jump fits; let the registrations decide.
+            if len(set(callees)) != 1:
+                return False
+            current = callees[0]
+        return False
+
+    def uses_of(self, symbols: Iterable[int]) -> list[Use]:
+        """Where its code calls, or takes the address of, each of these symbols through the loader's binding."""
+        routes = {slot: number for number in symbols for slot in self.dynamic.slots_by_symbol.get(number, ())}
+        if not routes:
+            return []
+        routes |= {entry: routes[slot] for entry, slot in self.code.plt.items() if slot in routes}
+        return [
+            Use(routes[target], self.code.function_at(site), kind in (CALL, SLOT_CALL))
+            for site, kind, target in sorted(self.code.references_to(routes.keys()))
+        ]
+
+    @cached_property
+    def is_python_extension(self) -> bool:
+        stem = re.split(r"[/\\!]", self.name)[-1].partition(".")[0]
+        return any(self.dynamic.exported(f"{prefix}_{stem}") for prefix in ("PyInit", "PyModExport"))
+
+    @property
+    def is_shared_runtime(self) -> bool:
+        return self.dynamic.exported("__cudaRegisterFatBinary") is not None
+
+    @cached_property
+    def has_static_runtime(self) -> bool:
+        if self.is_shared_runtime or "__cudaRegisterFatBinary" in self.dynamic.imports:
+            return False
+        if self.has_device_code:
+            return any(unit.wrapper is not None for unit in self.units[:1]) or self._has_runtime_mark()
+        # The runtime opens the driver by name, so a file without these cannot hold it.
+        return {"dlopen", "shm_open"} <= self.dynamic.imports.keys() and self._has_runtime_mark()
+
+    def _has_runtime_mark(self) -> bool:
+        section = self.elf.by_name.get(".rodata")
+        return section is not None and self.elf.contents(section).find(_STATIC_RUNTIME_MARK) >= 0
+
+    @cached_property
+    def is_stub_driver(self) -> bool:
+        """The toolkit's stub has the driver's symbols, no means to reach a GPU, and answers with error 34."""
+        entry = self.dynamic.exported("cuInit")
+        if entry is None or not self.dynamic.imports.keys().isdisjoint(("ioctl", "dlopen", "syscall")):
+            return False
+        return any(constant in self.code.read(entry.value, min(entry.size, 256)) for constant in _ERROR_34)

@@ -1,0 +1,85 @@
+"""A relocatable object, on its own or in an archive."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from cudalint.binary.host_file import HostFile
+from cudalint.binary.unit import Registration, Unit
+from cudalint.formats import elf
+
+# These count from the end of their instruction, so their addend is 4 short of the address.
+_X86_RELATIVE = (2, 4, 9, 41, 42)
+_REGISTER_KERNEL = "__cudaRegisterFunction"
+_REGISTER_VARIABLE = ("__cudaRegisterVar", "__cudaRegisterManagedVar")
+
+
+class ObjectFile(HostFile):
+    kind = "object"
+
+    @cached_property
+    def definitions(self) -> dict[str, elf.Symbol]:
+        """What it offers to the host link, hidden symbols too."""
+        symbols = self.elf.symbols.named.values()
+        return {symbol.name: symbol for symbol in symbols if symbol.defined and symbol.binding != elf.STB_LOCAL}
+
+    @cached_property
+    def references(self) -> dict[str, elf.Symbol]:
+        """What the host link must find for it."""
+        symbols = self.elf.symbols.undefined.values()
+        return {symbol.name: symbol for symbol in symbols if symbol.binding == elf.STB_GLOBAL}
+
+    @cached_property
+    def uses_host_lto(self) -> bool:
+        """Whether nvcc made it with -flto, which keeps the fatbin as assembler text for the link to assemble."""
+        tables = [section for name, section in self.elf.by_name.items() if name.startswith(".gnu.lto_.symtab")]
+        return any(b"__cudaRegister" in self.elf.data(table) for table in tables[:8])
+
+    @property
+    def has_device_code(self) -> bool:
+        return super().has_device_code or self.uses_host_lto
+
+    def _target(self, relocation: elf.Relocation) -> tuple[elf.Section, int] | None:
+        symbol = self.elf.symbols[relocation.symbol]
+        if not 0 < symbol.section < self.elf.section_count:
+            return None
+        bias = 4 if self.machine == elf.EM_X86_64 and relocation.type in _X86_RELATIVE else 0
+        return self.elf[symbol.section], symbol.value + relocation.addend + bias
+
+    def _pointee(self, section: elf.Section, offset: int, stored: int) -> tuple[elf.Section, int] | None:
+        relocations = self.elf.relocations_for(self.elf.sections.index(section))
+        return next((self._target(relocation) for relocation in relocations if relocation.offset == offset), None)
+
+    def _group_links(self, links: list[Unit]) -> None:
+        """Only `ld -r` puts several links in one object; their ids are not told apart."""
+        max(links, key=lambda unit: unit.container.size).input_ids = list(self.linked_ids.values())
+
+    @cached_property
+    def _registrations(self) -> dict[Unit, Registration]:
+        """Each registering call follows a reference to the name that it registers."""
+        compiled = [unit for unit in self.units if unit.wrapper is not None and unit.role != "linked"]
+        if len(compiled) != 1:
+            return {}
+        kernels: dict[str, int] = {}
+        variables: dict[str, int] = {}
+        calls = {
+            number: kernels if symbol.name == _REGISTER_KERNEL else variables
+            for number, symbol in self.elf.symbols.undefined.items()
+            if symbol.name in (_REGISTER_KERNEL, *_REGISTER_VARIABLE)
+        }
+        for number, section in enumerate(self.elf.sections if calls else ()):
+            # The registering function is static, so it never lies in one of the many section groups.
+            if section.flags & elf.SHF_EXECINSTR and not section.flags & elf.SHF_GROUP:
+                relocations = self.elf.relocations_for(number)
+                for index, relocation in enumerate(relocations):
+                    if relocation.symbol in calls and (name := self._last_string(relocations[max(0, index - 6) : index])):
+                        calls[relocation.symbol][name] = 0
+        return {compiled[0]: Registration(kernels, variables)}
+
+    def _last_string(self, relocations: list[elf.Relocation]) -> str:
+        for relocation in reversed(relocations):
+            if target := self._target(relocation):
+                section, offset = target
+                if section.type == elf.SHT_PROGBITS and not section.flags & (elf.SHF_WRITE | elf.SHF_EXECINSTR):
+                    return elf.string_at(self.elf.contents(section), offset)
+        return ""

@@ -1,0 +1,116 @@
+"""Reads what a linked file's constructors will register with the CUDA runtime.
+
+The runtime knows a kernel by the address of its host *stub*, and a device variable by that of its host *shadow*.
+For each source file nvcc writes a constructor like this, often inlined into one function:
+
+    handle = __cudaRegisterFatBinary(&wrapper);
+    __cudaRegisterFunction(handle, stub, "kernel_name", "kernel_name", ...);
+    __cudaRegisterVar(handle, &shadow, "variable_name", "variable_name", ...);
+
+So between two calls, a string and one other address make a registration. That holds after `strip`, and with the
+static runtime, whose functions have no names left.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from cudalint import limits
+from cudalint.binary.host_file import MODULE_ID_SECTION, WRAPPER_SECTION
+from cudalint.binary.unit import Registration, Unit
+from cudalint.formats import elf
+from cudalint.formats.references import ADDRESS, LOAD, SLOT_CALL
+
+if TYPE_CHECKING:
+    from cudalint.binary.module import Module
+
+_OTHER, _STRING, _CODE, _DATA, _SLOTS = range(5)
+_PROLOGUE_BYTES = 128
+_NAME_SPAN = 16 * limits.MIB
+
+
+class RegistrationReader:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._code = code = module.code
+        self._bounds = [bound for s in code.sections for bound in (s.address, s.address + s.size)]
+        self._holds = [_OTHER, *(kind for s in code.sections for kind in (self._classify(s), _OTHER))]
+        self._callees: dict[int, Registration] = {}
+
+    def _classify(self, section: elf.Section) -> int:
+        name = self._module.elf.name_of(section)
+        if section.flags & elf.SHF_EXECINSTR:
+            return _CODE
+        if name in (WRAPPER_SECTION, MODULE_ID_SECTION):
+            return _OTHER
+        if section.flags & elf.SHF_WRITE:
+            return _SLOTS if name.startswith(".got") else _DATA
+        return _STRING if "rodata" in name else _OTHER
+
+    def read(self, units: Iterable[Unit]) -> dict[Unit, Registration]:
+        waiting = {unit.wrapper: unit for unit in units if unit.wrapper is not None and unit.role != "linked"}
+        found = {}
+        # A constructor names its wrapper first, unless link-time optimisation merged it with others.
+        for limit in (_PROLOGUE_BYTES, limits.MIB):
+            for constructor in self._code.constructors if waiting else ():
+                references = self._code.references_from(constructor, limit)
+                for target in [self._module.address_named(kind, target) for _, kind, target in references]:
+                    if target in waiting:
+                        found[waiting.pop(target)] = self._from_constructor(constructor)
+                        break
+        return found
+
+    def _from_constructor(self, constructor: int) -> Registration:
+        own = self._scan(constructor)
+        if own.kernels or own.variables:
+            return own
+        # Addresses first: nvcc passes its registering function as a callback, and clang calls its own.
+        named = sorted(self._code.references_from(constructor), key=lambda reference: reference[1] != ADDRESS)
+        for _, kind, function in named:
+            if kind != LOAD and self._code.is_code(function) and self._code.function_at(function) == function:
+                if function not in self._callees:
+                    self._callees[function] = self._scan(function)
+                kernels, variables, _ = self._callees[function]
+                if kernels or variables:
+                    return Registration(kernels, variables, (constructor, function))
+        return own
+
+    def _scan(self, function: int) -> Registration:
+        kernels: dict[int, int] = {}
+        variables: dict[int, int] = {}
+        bounds, holds = self._bounds, self._holds
+        name = host = 0
+        into = kernels
+        for _, kind, target in self._code.references_from(function):
+            place = holds[bisect_right(bounds, target)]
+            if kind == ADDRESS:
+                if place == _STRING:
+                    name = target
+                elif place == _CODE:
+                    host, into = target, kernels
+                elif place == _DATA:
+                    host, into = target, variables
+            elif kind == LOAD:
+                if place == _SLOTS and (address := self._module.address_named(kind, target)):
+                    host = target if target in self._module.dynamic.slots else address
+                    into = kernels if self._code.is_code(address) else variables
+            elif place == (_SLOTS if kind == SLOT_CALL else _CODE):
+                if name and host:
+                    into[name] = host
+                name = host = 0
+        return Registration(self._named(kernels), self._named(variables), (function,))
+
+    def _named(self, hosts: dict[int, int]) -> dict[str, int]:
+        """Turn the addresses of names into names. Those of one unit lie together, so one read gets most."""
+        if not hosts:
+            return {}
+        first = min(hosts)
+        block = self._code.read(first, min(max(hosts) - first + 4096, _NAME_SPAN))
+        named = {}
+        for address, host in hosts.items():
+            end = block.find(0, address - first)
+            raw = block[address - first : end] if end >= 0 else self._code.read(address, limits.NAME_BYTES).partition(b"\0")[0]
+            named[raw.decode("latin-1")] = host
+        return {name: host for name, host in named.items() if name.replace("$", "_").isidentifier()}

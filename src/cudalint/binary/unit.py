@@ -1,0 +1,157 @@
+"""A unit: one fatbin container, which the driver loads, or fails to load, as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Set
+from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple
+
+from cudalint import platform
+from cudalint.errors import InputError
+from cudalint.formats import cubin, payload
+from cudalint.formats.device_code import DeviceCode, Toolkit
+from cudalint.formats.fatbin import Container, Image
+from cudalint.formats.source import Source
+
+Role = Literal["whole", "relocatable", "linked"]
+"""Compiled as a whole program; compiled with -dc, and so an input to a device link; or made by a device link."""
+
+
+class Registration(NamedTuple):
+    """What a unit's constructor tells the runtime: each device name, and the host address that stands for it.
+
+    Where the loader supplies the address, that of the slot stands here instead. In an object file all are 0.
+    """
+
+    kernels: Mapping[str, int]
+    variables: Mapping[str, int]
+    functions: tuple[int, ...] = ()
+    """Where the host functions that do the registering start."""
+
+
+NOTHING_REGISTERED = Registration({}, {})
+
+
+def source_file_of(module_id: str) -> str:
+    """nvcc makes an id of a hash, the length of the file's name, the name with `_` for `.`, and a symbol."""
+    length, _, rest = module_id.lstrip("_").partition("_")[2].partition("_")
+    if not (length.isascii() and length.isdigit() and len(length) < 5):
+        return module_id
+    stem, _, extension = rest[: int(length)].rpartition("_")
+    return f"{stem}.{extension}" if stem else extension
+
+
+def is_device_runtime(module_id: str) -> bool:
+    """Whether the id is that of cudadevrt, which nvcc offers to every device link."""
+    return "_cuda_device_runtime_" in module_id
+
+
+@lru_cache(maxsize=3)
+def read_code(source: Source, image: Image) -> DeviceCode:
+    """Only the last few are kept: a library's images unpack to gigabytes."""
+    contents = payload.payload(source, image)
+    if image.kind == "cubin":
+        return cubin.Cubin(contents)
+    from cudalint.formats.ptx import Ptx
+
+    return Ptx(contents, platform.toolkit_for_ptx(image.version))
+
+
+class Unit:
+    def __init__(self, source: Source, container: Container, role: Role = "whole") -> None:
+        self.source = source
+        self.container = container
+        self.images = container.images
+        self.role = role
+        self.wrapper: int | None = None
+        """The address of the record through which the host hands it to the runtime, if there is one."""
+        self.module_id = ""
+        """Of a relocatable unit: the name under which a device link knows it."""
+        self.input_ids: list[str] = []
+        """Of a linked unit: the module ids of all that went into it."""
+        self.inputs: list[Unit] = []
+        """Of a linked unit: those of its inputs that lie in the same file."""
+        self.find_registration: Callable[[Unit], Registration] = lambda _: NOTHING_REGISTERED
+        self._kernels: dict[Image, frozenset[str]] = {}
+
+    @property
+    def registration(self) -> Registration:
+        return self.find_registration(self)
+
+    @property
+    def is_device_runtime(self) -> bool:
+        return is_device_runtime(self.module_id)
+
+    @cached_property
+    def readable_images(self) -> list[Image]:
+        """The cubins and the PTX, cheapest to read first."""
+        images = [image for image in self.images if image.kind in ("cubin", "ptx")]
+        readable = [image for image in images if image.stream.codec != "unknown"]
+        return sorted(readable, key=lambda image: (image.kind != "cubin", image.size))
+
+    @property
+    def sample(self) -> Image | None:
+        """The image that best stands for all: newer GPUs get kernels that older ones lack, seldom the reverse."""
+        return max(self.readable_images, key=lambda image: (image.kind == "cubin", image.arch), default=None)
+
+    def code(self, image: Image) -> DeviceCode:
+        return read_code(self.source, image)
+
+    def kernels_in(self, image: Image) -> frozenset[str]:
+        if image not in self._kernels:
+            self._kernels[image] = frozenset(self.code(image).kernels)
+        return self._kernels[image]
+
+    def absent_from(self, image: Image, kernels: Set[str]) -> Set[str]:
+        """Those of `kernels` that the image lacks."""
+        if image.kind == "cubin" and image.stream.codec == "zstd" and image not in self._kernels:
+            kernels = cubin.absent_from_start(payload.pieces(self.source, image), kernels)
+        return kernels and kernels - self.kernels_in(image)
+
+    @cached_property
+    def kernels(self) -> Collection[str]:
+        """Its own kernels, by the host's account where there is one, as that needs no unpacking."""
+        if self.inputs and len(self.inputs) == len(self.input_ids):
+            return {name for unit in self.inputs for name in unit.kernels}
+        if self.is_device_runtime:
+            return ()
+        if self.registration.kernels:
+            return self.registration.kernels.keys()
+        own = self.kernels_in(self.sample) if self.sample else frozenset()
+        if self.input_ids and all(map(is_device_runtime, self.input_ids)):
+            return ()
+        return own.union(*(unit.kernels for unit in self.inputs))
+
+    @cached_property
+    def toolkit(self) -> Toolkit | None:
+        """The release that compiled it."""
+        for image in self.readable_images[:1]:
+            if toolkit := self.code(image).toolkit:
+                return toolkit
+        versions = [image.version for image in self.images if image.kind == "ptx"]
+        return platform.toolkit_for_ptx(versions[0]) if versions else None
+
+    @cached_property
+    def damage(self) -> str:
+        """Why the driver will refuse it, as far as its headers and the start of one image show."""
+        if self.container.damage or not self.readable_images:
+            return self.container.damage
+        image = self.readable_images[0]
+        try:
+            if self.registration.kernels:
+                self.unmatched_kernels  # noqa: B018
+            else:
+                self.kernels_in(image)
+        except InputError as error:
+            return error.cause
+        return ""
+
+    @cached_property
+    def unmatched_kernels(self) -> Set[str]:
+        """The kernels that the host registers and that no image has."""
+        if len(self.readable_images) < len([image for image in self.images if image.kind != "lto"]):
+            return frozenset()
+        absent: Set[str] = self.registration.kernels.keys() if self.readable_images else frozenset()
+        for image in self.readable_images:
+            absent = absent and self.absent_from(image, absent)
+        return absent

@@ -1,0 +1,76 @@
+"""Finds the addresses that AArch64 code names. It takes two instructions to name one: a page, then an offset."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Set
+
+from cudalint.formats.elf import words
+from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL, Reference
+
+_BTI = b"\x5f\x24\x03\xd5"
+
+INDIRECT_CALL = re.compile(rb"[\x00\x20\x40\x60\x80\xa0\xc0\xe0][\x00-\x03][\x1f\x3f]\xd6")
+
+
+def _signed(value: int, bits: int) -> int:
+    return value - (1 << bits) if value >> (bits - 1) else value
+
+
+def references(code: bytes, address: int, fixed: bool) -> list[Reference]:
+    found: list[Reference] = []
+    # A compiler keeps a base address in a register across calls, and reaches its neighbours by offsets.
+    known: dict[int, int] = {}
+    loaded: dict[int, int] = {}
+    for site, word in zip(range(address, address + len(code), 4), words("I", code), strict=False):
+        target, base = word & 31, word >> 5 & 31
+        if word >> 26 & 31 == 5:  # B, BL
+            found.append((site, CALL, site + 4 * _signed(word & 0x3FFFFFF, 26)))
+            if word >> 31:
+                known = {register: value for register, value in known.items() if register >= 19}
+        elif word >> 24 & 31 == 16:  # ADR, ADRP
+            distance = _signed((word >> 3 & 0x1FFFFC) | (word >> 29 & 3), 21)
+            known[target] = (site & ~0xFFF) + (distance << 12) if word >> 31 else site + distance
+            if not word >> 31:
+                found.append((site, ADDRESS, known[target]))
+        elif word >> 23 == 0x122:  # ADD, with a constant
+            if base in known:
+                known[target] = known[base] + ((word >> 10 & 0xFFF) << (12 if word >> 22 & 1 else 0))
+                if not word >> 22 & 1:
+                    found.append((site, ADDRESS, known[target]))
+            else:
+                known.pop(target, None)
+        elif word >> 22 == 0x3E5:  # LDR, 64 bits
+            if base in known:
+                loaded[target] = len(found)
+                found.append((site, LOAD, known[base] + (word >> 10 & 0xFFF) * 8))
+            else:
+                loaded.pop(target, None)
+            known.pop(target, None)
+        elif word & 0xFFDFFC1F == 0xD61F0000 and base in loaded:  # BR, BLR
+            index = loaded.pop(base)
+            found[index] = (found[index][0], SLOT_CALL, found[index][2])
+        elif word & 0xFFE0FFE0 == 0xAA0003E0:  # MOV, between registers
+            if (origin := word >> 16 & 31) in known:
+                known[target] = known[origin]
+                found.append((site, ADDRESS, known[target]))
+            else:
+                known.pop(target, None)
+    return found
+
+
+def short_jumps(code: bytes, address: int) -> Iterator[Reference]:
+    """There are none: every jump has one length, and `references` finds it."""
+    return iter(())
+
+
+def references_to(code: bytes, address: int, targets: Set[int], fixed: bool) -> Iterator[Reference]:
+    return (reference for reference in references(code, address, fixed) if reference[2] in targets)
+
+
+def plt_entries(code: bytes, address: int) -> Iterator[tuple[int, int]]:
+    """Each entry's address, and that of the slot through which it jumps."""
+    for site, kind, slot in references(code, address, fixed=False):
+        if kind == SLOT_CALL:
+            start = site - 4
+            yield (start - 4 if code.startswith(_BTI, max(0, start - 4 - address)) else start), slot

@@ -1,0 +1,164 @@
+"""Cubins: ELF files of GPU machine code."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Set
+from functools import cached_property
+
+from cudalint.formats import elf, sass
+from cudalint.formats.device_code import Toolkit, Variable
+from cudalint.formats.source import Source, text
+
+_NEW_ABI = 8
+_ENTRY_POINT = 0x10
+_STT_RELOCATABLE_VARIABLE = 13
+_VARIABLE_KINDS = (elf.STT_OBJECT, _STT_RELOCATABLE_VARIABLE)
+_SPACE, _SHARED_SPACE = 0xE0, 0x40
+_VARIABLE_SECTIONS = (".nv.constant3", ".nv.global", ".nv.global.init")
+_RELEASE = re.compile(rb"release (\d{1,3})\.(\d{1,3})")
+_ARCH_OPTION = re.compile(rb"-arch sm_\d+([af])")
+_CODE_SECTION = b"\0.text."
+_END_OF_NAMES = bytes(24)  # The first entry of the symbol table.
+
+
+def architecture(header: elf.Header) -> int:
+    return (header.flags >> 8 if header.abi_version >= _NEW_ABI else header.flags) & 0xFF
+
+
+def absent_from_start(pieces: Iterable[bytes], functions: Set[str]) -> Set[str]:
+    """Those of `functions` that the start of a cubin does not vouch for.
+
+    Each function lies in a section named after it. ptxas writes the section names first and the table that
+    says where they are last, so reading the names directly spares unpacking nine tenths of the image.
+    """
+    absent = set(functions)
+    unfinished = b""
+    for number, piece in enumerate(pieces):
+        names = unfinished + piece[0 if number else elf.HEADER_BYTES :]
+        cut = max(names.rfind(0), 0)
+        names, unfinished = names[:cut], names[cut:]
+        absent.difference_update([text(part.partition(b"\0")[0]) for part in names.split(_CODE_SECTION)[1:]])
+        if not absent or not cut or _END_OF_NAMES in names:
+            break
+    return absent
+
+
+class Cubin:
+    def __init__(self, source: Source) -> None:
+        self.elf = elf.Elf(source)
+        if self.elf.header.machine != elf.EM_CUDA:
+            raise source.error("an image that should be a cubin is not one")
+        self.arch = architecture(self.elf.header)
+
+    @cached_property
+    def _tool_notes(self) -> bytes:
+        return b"".join(self.elf.contents(note).peek(0, 1 << 16) for note in self.elf.sections_of_type(elf.SHT_NOTE)[:4])
+
+    @cached_property
+    def toolkit(self) -> Toolkit | None:
+        if self.elf.header.abi_version < _NEW_ABI:
+            return divmod(self.elf.header.version, 10) if self.elf.header.version > 1 else None
+        release = _RELEASE.search(self._tool_notes)
+        return (int(release[1]), int(release[2])) if release else None
+
+    @property
+    def suffix(self) -> str:
+        """Only for a cubin outside a container; inside one, the image's header says."""
+        if self.elf.header.abi_version < _NEW_ABI:
+            return "a" if self.elf.header.flags & 0x800 else ""
+        option = _ARCH_OPTION.search(self._tool_notes)
+        return text(option[1]) if option else ""
+
+    @property
+    def debug(self) -> bool:
+        return b"\0.nv_debug_info_reg_sass\0" in self.elf.section_names.data
+
+    def _symbols_of_kind(self, *kinds: int) -> list[elf.Symbol]:
+        table = self.elf.symbols
+        return list(table.pick(number for number, info in enumerate(table.infos) if info & 15 in kinds).values())
+
+    @cached_property
+    def _functions(self) -> dict[str, elf.Symbol]:
+        return {symbol.name: symbol for symbol in self._symbols_of_kind(elf.STT_FUNC) if symbol.defined}
+
+    @cached_property
+    def kernels(self) -> dict[str, elf.Symbol]:
+        return {name: symbol for name, symbol in self._functions.items() if symbol.other & _ENTRY_POINT}
+
+    @cached_property
+    def _variables(self) -> dict[str, elf.Symbol]:
+        return {
+            symbol.name: symbol
+            for symbol in self._symbols_of_kind(*_VARIABLE_KINDS)
+            if symbol.defined and symbol.size and self._section_name(symbol) in _VARIABLE_SECTIONS
+        }
+
+    def _section_name(self, symbol: elf.Symbol) -> str:
+        return self.elf.name_of(self.elf[symbol.section]) if symbol.section < self.elf.section_count else ""
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        return {
+            name: Variable(symbol.size, bool(self._contents(symbol).strip(b"\0") or self.references(name)))
+            for name, symbol in self._variables.items()
+        }
+
+    def _contents(self, symbol: elf.Symbol) -> bytes:
+        return self.elf.contents(self.elf[symbol.section]).peek(symbol.value, symbol.size)
+
+    @cached_property
+    def defined(self) -> set[str]:
+        symbols = self._symbols_of_kind(elf.STT_FUNC, *_VARIABLE_KINDS)
+        return {symbol.name for symbol in symbols if symbol.defined and symbol.binding != elf.STB_LOCAL}
+
+    @cached_property
+    def undefined(self) -> set[str]:
+        # An `extern __shared__` array is undefined too, but needs no definition.
+        return {
+            symbol.name
+            for symbol in self.elf.symbols.undefined.values()
+            if symbol.binding == elf.STB_GLOBAL and symbol.other & _SPACE != _SHARED_SPACE
+        }
+
+    def references(self, name: str) -> set[str]:
+        symbol = self._functions.get(name) or self._variables.get(name)
+        if symbol is None or symbol.section >= self.elf.section_count:
+            return set()
+        return {
+            self.elf.symbols[relocation.symbol].name
+            for relocation in self.elf.relocations_for(symbol.section)
+            if symbol.value <= relocation.offset < symbol.value + symbol.size
+        }
+
+    def is_empty(self, kernel: str) -> bool:
+        symbol = self.kernels[kernel]
+        return 0 < symbol.size <= sass.LONGEST_EMPTY_KERNEL and sass.is_empty(self._contents(symbol), self.arch)
+
+    def body(self, kernel: str) -> bytes:
+        return sass.without_constant_offsets(self._contents(self.kernels[kernel]), self.arch)
+
+    @cached_property
+    def _constants_used(self) -> set[tuple[int, int]]:
+        return {
+            (bank, offset)
+            for symbol in self._functions.values()
+            for _, bank, offset in sass.constant_operands(self._contents(symbol), self.arch)
+        }
+
+    def uses(self, variable: str) -> bool:
+        symbol = self._variables[variable]
+        if any(variable in self.references(function) for function in self._functions):
+            return True
+        if self._section_name(symbol) == ".nv.constant3" and any(
+            bank == sass.USER_CONSTANTS and 0 <= offset - symbol.value < symbol.size
+            for bank, offset in self._constants_used
+        ):
+            return True
+        addresses = self.elf.by_name.get(".nv.constant4")
+        slots = self.elf.relocations_for(self.elf.sections.index(addresses)) if addresses else []
+        return any(
+            (sass.ADDRESS_CONSTANTS, slot.offset) in self._constants_used
+            for slot in slots
+            if self.elf.symbols[slot.symbol].name == variable
+        )

@@ -1,0 +1,234 @@
+"""What the loader reads in an ELF file: needs, search paths, symbols, versions and relocations."""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple
+
+from cudalint.formats import elf
+from cudalint.formats.elf import Elf, Symbol, words
+
+_DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_SYMBOLIC, _DT_RUNPATH, _DT_FLAGS = 1, 14, 15, 16, 29, 30
+_DT_RELA, _DT_RELACOUNT, _DT_FLAGS_1 = 7, 0x6FFFFFF9, 0x6FFFFFFB
+_DF_SYMBOLIC, _DF_1_NODEFLIB, _DF_1_PIE = 0x2, 0x800, 0x8000000
+_SHT_GNU_HASH, _SHT_VERDEF, _SHT_VERNEED, _SHT_VERSYM = 0x6FFFFFF6, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
+_HIDDEN_VERSION = 0x8000
+_MOST_VERSIONS = 0x8000
+_SET_LOWEST_BIT = bytes(byte | 1 for byte in range(256))
+
+_VERDEF = struct.Struct("<HHHHIII")
+_VERNEED = struct.Struct("<HHIII")
+_VERNAUX = struct.Struct("<IHHII")
+_HASH_HEADER = struct.Struct("<IIII")
+_WORD = struct.Struct("<I")
+
+SlotKind = Literal["call", "address", "copy"]
+_SLOT_KINDS: dict[int, dict[int, SlotKind]] = {
+    elf.EM_X86_64: {1: "address", 5: "copy", 6: "address", 7: "call"},
+    elf.EM_AARCH64: {257: "address", 1024: "copy", 1025: "address", 1026: "call"},
+}
+
+
+class Version(NamedTuple):
+    """A symbol's version. Number 1 stands for none; 2 is the oldest that its file defines."""
+
+    number: int = 1
+    name: str = ""
+    hidden: bool = False
+    library: str = ""
+    """For a reference, the file that defined the version at link time."""
+
+
+class Slot(NamedTuple):
+    """A word that the loader fills in by looking up a symbol."""
+
+    symbol: int
+    kind: SlotKind
+
+
+@lru_cache(maxsize=1 << 16)
+def gnu_hash(name: str) -> int:
+    value = 5381
+    for byte in name.encode():
+        value = (value * 33 + byte) & 0xFFFFFFFF
+    return value
+
+
+class Dynamic:
+    def __init__(self, file: Elf) -> None:
+        self._elf = file
+        section = file.section_of_type(elf.SHT_DYNAMIC)
+        entries = words("Q", file.contents(section).peek(0, 1 << 20) if section else b"")
+        tags = entries[0::2]
+        self._entries = list(zip(tags[: tags.index(0) if 0 in tags else None], entries[1::2], strict=False))
+        self._tags = dict(self._entries)
+        self._names_section = section.link if section else 0
+
+    def _texts(self, wanted: int) -> list[str]:
+        return [self._elf.string(self._names_section, value) for tag, value in self._entries if tag == wanted]
+
+    @cached_property
+    def needed(self) -> list[str]:
+        return self._texts(_DT_NEEDED)
+
+    @cached_property
+    def soname(self) -> str | None:
+        return next(iter(self._texts(_DT_SONAME)), None)
+
+    @cached_property
+    def runpath(self) -> list[str] | None:
+        return self._texts(_DT_RUNPATH)[-1].split(":") if _DT_RUNPATH in self._tags else None
+
+    @cached_property
+    def rpath(self) -> list[str]:
+        """Empty beside a RUNPATH, which makes the loader ignore it."""
+        return self._texts(_DT_RPATH)[-1].split(":") if _DT_RPATH in self._tags and self.runpath is None else []
+
+    @property
+    def symbolic(self) -> bool:
+        return _DT_SYMBOLIC in self._tags or bool(self._tags.get(_DT_FLAGS, 0) & _DF_SYMBOLIC)
+
+    @property
+    def no_default_paths(self) -> bool:
+        return bool(self._tags.get(_DT_FLAGS_1, 0) & _DF_1_NODEFLIB)
+
+    @property
+    def pie(self) -> bool:
+        return bool(self._tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE)
+
+    @cached_property
+    def symbols(self) -> elf.SymbolTable:
+        return elf.SymbolTable(self._elf, self._elf.section_of_type(elf.SHT_DYNSYM))
+
+    @cached_property
+    def _hash_table(self) -> tuple[int, array[int], array[int]] | None:
+        """The number of the first hashed symbol, the buckets, and the chains."""
+        section = self._elf.section_of_type(_SHT_GNU_HASH)
+        if section is None:
+            return None
+        buckets, first, filter_words, _ = self._elf.contents(section).unpack(_HASH_HEADER, 0, "the hash table")
+        table = words("I", self._elf.data(section))[4 + 2 * filter_words :]
+        return (first, table[:buckets], table[buckets:]) if 0 < buckets <= len(table) else None
+
+    @cached_property
+    def _numbers_by_name(self) -> dict[str, list[int]]:
+        numbers: dict[str, list[int]] = {}
+        for number, symbol in self.symbols.named.items():
+            numbers.setdefault(symbol.name, []).append(number)
+        return numbers
+
+    @cached_property
+    def hashes(self) -> tuple[Sequence[int], Sequence[int]]:
+        """The numbers of the symbols that `find` can give, and their GNU hashes with the lowest bit set."""
+        if self._hash_table is None:
+            named = self.symbols.named
+            return list(named), [gnu_hash(symbol.name) | 1 for symbol in named.values()]
+        first, _, chains = self._hash_table
+        raw = bytearray(chains)
+        raw[::4] = raw[::4].translate(_SET_LOWEST_BIT)
+        return range(first, first + len(chains)), words("I", bytes(raw))
+
+    def find(self, name: str) -> list[tuple[int, Symbol]]:
+        """The entries that the loader would consider for a name: one for each of its versions."""
+        if self._hash_table is None:
+            return [(number, self.symbols[number]) for number in self._numbers_by_name.get(name, ())]
+        first, buckets, chains = self._hash_table
+        wanted = gnu_hash(name)
+        start = buckets[wanted % len(buckets)] - first
+        found = []
+        for link in range(start if start >= 0 else len(chains), len(chains)):
+            if chains[link] | 1 == wanted | 1 and (symbol := self.symbols[first + link]).name == name:
+                found.append((first + link, symbol))
+            if chains[link] & 1:
+                break
+        return found
+
+    def exported(self, name: str) -> Symbol | None:
+        return next((symbol for _, symbol in self.find(name) if symbol.defined and symbol.visible), None)
+
+    @cached_property
+    def imports(self) -> dict[str, int]:
+        """The undefined symbols' numbers, by name."""
+        return {symbol.name: number for number, symbol in self.symbols.undefined.items()}
+
+    @cached_property
+    def _version_numbers(self) -> array[int]:
+        section = self._elf.section_of_type(_SHT_VERSYM)
+        return words("H", self._elf.data(section) if section else b"")
+
+    @cached_property
+    def defined_versions(self) -> dict[int, Version]:
+        versions = {}
+        for section in self._elf.sections_of_type(_SHT_VERDEF)[:1]:
+            table, offset = self._elf.contents(section), 0
+            for _ in range(min(section.info, _MOST_VERSIONS)):
+                _, _, number, _, _, first_name, step = table.unpack(_VERDEF, offset, "a version")
+                name = self._elf.string(section.link, *table.unpack(_WORD, offset + first_name, "a version"))
+                if number > 1:  # Number 1 holds the file's own name.
+                    versions[number] = Version(number, name)
+                offset += step
+        return versions
+
+    @cached_property
+    def needed_versions(self) -> dict[int, Version]:
+        versions = {}
+        budget = _MOST_VERSIONS
+        for section in self._elf.sections_of_type(_SHT_VERNEED)[:1]:
+            table, offset = self._elf.contents(section), 0
+            for _ in range(min(section.info, _MOST_VERSIONS)):
+                _, count, library, at, step = table.unpack(_VERNEED, offset, "a version")
+                for _ in range(min(count, budget)):
+                    _, _, number, name, next_at = table.unpack(_VERNAUX, offset + at, "a version")
+                    names = self._elf.string(section.link, name), self._elf.string(section.link, library)
+                    versions[number] = Version(number, names[0], False, names[1])
+                    at += next_at
+                    budget -= 1
+                offset += step
+        return versions
+
+    def version(self, symbol_number: int) -> Version:
+        if symbol_number >= len(self._version_numbers):
+            return Version()
+        entry = self._version_numbers[symbol_number]
+        number = entry & ~_HIDDEN_VERSION
+        version = self.defined_versions.get(number) or self.needed_versions.get(number) or Version()
+        return version._replace(hidden=True) if entry & _HIDDEN_VERSION else version
+
+    @cached_property
+    def _tables(self) -> list[tuple[elf.Section, int]]:
+        """The loader's relocation tables, and how many entries without a symbol each begins with."""
+        return [
+            (table, self._tags.get(_DT_RELACOUNT, 0) if table.address == self._tags.get(_DT_RELA) else 0)
+            for table in self._elf.sections_of_type(elf.SHT_RELA)
+            if table.flags & elf.SHF_ALLOC
+        ][:4]
+
+    @cached_property
+    def slots(self) -> dict[int, Slot]:
+        """By address. A file's use of its own symbol can be interposed only if it goes through one of these."""
+        kinds = _SLOT_KINDS.get(self._elf.header.machine, {})
+        return {
+            offset: Slot(symbol, kinds[type])
+            for table, relative in self._tables
+            for offset, type, symbol, _ in self._elf.relocations(table, skip=relative)
+            if symbol and type in kinds
+        }
+
+    @cached_property
+    def slots_by_symbol(self) -> dict[int, list[int]]:
+        addresses: dict[int, list[int]] = {}
+        for address, slot in self.slots.items():
+            addresses.setdefault(slot.symbol, []).append(address)
+        return addresses
+
+    @cached_property
+    def addends(self) -> dict[int, int]:
+        """What each relocation adds, by address. For a pointer into the file itself, that is its value."""
+        addends: dict[int, int] = {}
+        for table, _ in self._tables:
+            fields = words("Q", self._elf.data(table))
+            addends.update(zip(fields[0::3], fields[2::3], strict=False))
+        return addends

@@ -1,0 +1,126 @@
+"""PTX modules: the portable text that the driver compiles when no cubin fits."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from cudalint.formats.device_code import Toolkit, Variable
+from cudalint.formats.source import Source, text
+
+_NAME = rb"[A-Za-z_$%][\w$]*+"
+_HEADER = re.compile(rb"^\.version\s+(\d{1,3})\.(\d{1,3})\s.{0,400}?\.target\s+sm_(\d{1,4})([af]?)", re.M | re.S)
+# Compilers start each module-level declaration on a new line, and indent all that is inside a function.
+_DECLARATION = re.compile(
+    rb"\n(?=\.)(?:\.(visible|weak|extern|common)[ \t]++)?"
+    rb"(?:\.(entry|func)\s++(?:\.attribute ?\([^\n]{0,200}?\)\)\s*+)?(?:\([^()]{0,400}+\)\s*+)?"
+    rb"|\.(global|const)[ \t]++(?:\.attribute\([^()]{0,80}+\)[ \t]*+)?(?:\.align[ \t]++\d++[ \t]++)?"
+    rb"(?:\.v\d[ \t]++)?\.[a-z]++(\d{0,3})\w*+[ \t]++)(" + _NAME + rb")(?:\[(\d{0,18})\])?"
+)
+_NOISE = re.compile(rb"//[^\n]*+|^[ \t]*+\.(?:loc|file|reg|pragma)\b[^\n]*+", re.M)
+# Labels and private names are numbered through the whole module.
+_NUMBERED = re.compile(rb"(\$L__BB|\$L__tmp|\$L__func_\w{3,5}|BB|__local_depot|\$str|__unnamed_|callseq |prototype_)[$\d]*+")
+_IDLE = re.compile(rb"\s*+(?:(?:ret;|exit;|trap;|ld\.param[^;]*+;|\$?\w++:)\s*+)*+")
+_WORD = re.compile(_NAME)
+
+
+class Header(NamedTuple):
+    version: tuple[int, int]
+    arch: int
+    suffix: str
+
+
+class _Declaration(NamedTuple):
+    linkage: bytes
+    kind: bytes
+    size: int
+    start: int
+    end: int
+
+
+def read_header(source: Source) -> Header:
+    match = _HEADER.search(source.peek(0, 1 << 16))
+    if not match:
+        raise source.error("PTX without a .version and a .target")
+    return Header((int(match[1]), int(match[2])), int(match[3]), text(match[4]))
+
+
+class Ptx:
+    def __init__(self, source: Source, toolkit: Toolkit | None) -> None:
+        self._source = source
+        self._text = source.read(0, source.size, "a PTX image")
+        self.toolkit = toolkit
+
+    def require_complete(self) -> None:
+        code = _NOISE.sub(b"", self._text).rstrip(b"\0 \t\r\n")
+        if code.count(b"{") != code.count(b"}") or (self._declarations and not code.endswith((b"}", b";"))):
+            raise self._source.error("truncated: the PTX ends inside a definition")
+
+    @property
+    def debug(self) -> bool:
+        return re.search(rb"\.target [^\n]{0,80}\bdebug\b", self._text[: 1 << 16]) is not None
+
+    @cached_property
+    def _declarations(self) -> dict[str, _Declaration]:
+        matches = list(_DECLARATION.finditer(self._text))
+        ends = [match.start() for match in matches[1:]] + [len(self._text)]
+        # A definition follows its prototype, and so replaces it.
+        return {
+            text(match[5]): _Declaration(
+                match[1] or b"", match[2] or match[3], int(match[4] or 0) // 8 * int(match[6] or 1), match.end(), end
+            )
+            for match, end in zip(matches, ends, strict=False)
+        }
+
+    def _definitions(self, *kinds: bytes) -> dict[str, _Declaration]:
+        return {
+            name: found
+            for name, found in self._declarations.items()
+            if found.kind in kinds and found.linkage != b"extern"
+        }
+
+    def _code(self, name: str) -> bytes:
+        """A function's body, or a variable's initial value."""
+        found = self._declarations[name]
+        code = self._text[found.start : found.end]
+        if found.kind in (b"entry", b"func"):
+            return _NOISE.sub(b"", code.partition(b"{")[2].partition(b"\n}")[0])
+        return code.partition(b";")[0].partition(b"=")[2]
+
+    @cached_property
+    def kernels(self) -> set[str]:
+        return set(self._definitions(b"entry"))
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        return {
+            name: Variable(found.size, bool(self._code(name).strip(b"0{}, ")))
+            for name, found in self._definitions(b"global", b"const").items()
+        }
+
+    @cached_property
+    def defined(self) -> set[str]:
+        return {name for name, found in self._declarations.items() if found.linkage not in (b"", b"extern")}
+
+    @cached_property
+    def undefined(self) -> set[str]:
+        return {name for name, found in self._declarations.items() if found.linkage == b"extern"}
+
+    def references(self, name: str) -> set[str]:
+        if name not in self._declarations:
+            return set()
+        return {text(word) for word in set(_WORD.findall(self._code(name)))} & self._declarations.keys()
+
+    def is_empty(self, kernel: str) -> bool:
+        return _IDLE.fullmatch(self._code(kernel)) is not None
+
+    def body(self, kernel: str) -> bytes:
+        return b" ".join(_NUMBERED.sub(rb"\1", self._code(kernel)).split())
+
+    @cached_property
+    def _used(self) -> set[str]:
+        return {name for function in self._definitions(b"entry", b"func") for name in self.references(function)}
+
+    def uses(self, variable: str) -> bool:
+        return variable in self._used
