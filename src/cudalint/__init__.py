@@ -1,1 +1,45 @@
 """Predicts what the linker, the loader, the CUDA runtime and the driver will do with built binaries."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cudalint.version import __version__
+
+if TYPE_CHECKING:
+    from cudalint.api import check, check_link
+    from cudalint.errors import CudalintError, UsageError
+    from cudalint.findings import CheckedFile, Location, Severity, Skipped, SourceLine, Symptom
+    from cudalint.options import Options
+    from cudalint.report.records import BaselineEntry, Report, ReportedFinding
+
+__all__ = [
+    "BaselineEntry",
+    "CheckedFile",
+    "CudalintError",
+    "Location",
+    "Options",
+    "Report",
+    "ReportedFinding",
+    "Severity",
+    "Skipped",
+    "SourceLine",
+    "Symptom",
+    "UsageError",
+    "__version__",
+    "check",
+    "check_link",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Import on first use, so that one layer can be loaded without the layers above it."""
+        if name in __all__:
+            for home in ("errors", "findings", "report.records", "options", "api"):
+                module = import_module(f"cudalint.{home}")
+                if hasattr(module, name):
+                    return getattr(module, name)
+        raise AttributeError(f"module 'cudalint' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,96 @@
+"""Picks the subcommand and builds only that one, since building the others would cost every run."""
+
+import os
+from importlib import import_module
+from typing import Annotated
+
+import typer
+from typer.core import TyperGroup, TyperOption
+from typer.main import get_command
+
+from cudalint.cli.terminal import print_error, write_stdout
+from cudalint.errors import CudalintError
+from cudalint.version import __version__
+
+COMMANDS = ("check", "link", "inspect", "diff", "explain", "probe")
+_PROGRAM_OPTIONS = (
+    "-h",
+    "--help",
+    "--version",
+    "-V",
+    "--cmake-dir",
+    "--install-completion",
+    "--show-completion",
+)
+_HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+
+
+def dispatch(argv: list[str]) -> int:
+    first = argv[0] if argv else ""
+    try:
+        if first in _PROGRAM_OPTIONS or "_CUDALINT_COMPLETE" in os.environ:
+            program, name, arguments = _whole_program(), "cudalint", argv
+            code = program.main(arguments, name, "_CUDALINT_COMPLETE", standalone_mode=False)
+        else:
+            command, arguments = (first, argv[1:]) if first in COMMANDS else ("check", argv)
+            app = typer.Typer(add_completion=False, rich_markup_mode=None)
+            _register(app, command)
+            name = f"cudalint {command}"
+            code = get_command(app).main(arguments, name, standalone_mode=False)
+    except CudalintError as error:
+        print_error(str(error))
+        return 2
+    except typer.TyperException as error:
+        print_error(error.format_message())
+        return 2
+    return code or 0
+
+
+def _register(app: typer.Typer, name: str) -> None:
+    function = getattr(import_module(f"cudalint.cli.{name}"), name)
+    # The options of a link command are not ours, even without `--` before it.
+    app.command(name, context_settings={**_HELP, "allow_interspersed_args": name != "link"})(function)
+
+
+def _whole_program() -> TyperGroup:
+    app = typer.Typer(rich_markup_mode=None, context_settings=_HELP)
+    app.callback(subcommand_metavar="PATH... | COMMAND [ARGS]...")(_program)
+    for name in COMMANDS:
+        _register(app, name)
+    group = get_command(app)
+    assert isinstance(group, TyperGroup)
+    # `check` is the default command, so help and completion offer its options at the top too.
+    group.params[:0] = [param for param in group.commands["check"].params if isinstance(param, TyperOption)]
+    return group
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        write_stdout(f"cudalint {__version__}\n")
+        raise typer.Exit
+
+
+def _print_cmake_dir(wanted: bool) -> None:
+    if wanted:
+        folder = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "cmake")
+        write_stdout(folder.replace(os.sep, "/") + "\n")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", "-V", callback=_print_version, help="Print the version.")
+    ] = False,
+    cmake_dir: Annotated[
+        bool, typer.Option("--cmake-dir", callback=_print_cmake_dir, help="Print the CMake module's folder.")
+    ] = False,
+) -> None:
+    """Say what will fail in built CUDA binaries, why, and which flag fixes it. Needs no GPU and no toolkit.
+
+    \b
+      cudalint libfoo.so main
+      cudalint build/ --gpu H100 --driver 580
+      cudalint dist/*.whl --output sarif:cudalint.sarif
+
+    Exit code 0: nothing at or above --fail-on. 1: findings. 2: bad usage, an unreadable input or no binary.
+    """

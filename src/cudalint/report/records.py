@@ -1,0 +1,78 @@
+"""The result of a check, as every output format and the Python interface see it."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Literal, NamedTuple, get_args
+
+from cudalint.errors import UsageError
+from cudalint.findings import SEVERITIES, CheckedFile, Finding, Severity, Skipped
+
+Format = Literal["text", "json", "sarif", "github", "gitlab", "junit", "markdown"]
+FORMATS: tuple[Format, ...] = get_args(Format)
+
+
+@dataclass(frozen=True)
+class ReportedFinding(Finding):
+    fingerprint: str = ""
+    """The same for the same fault in a later build, and unique within a report."""
+    accepted_symbols: int = 0
+    """How many more symbols the fault touches, which the baseline or an ignore covers."""
+
+
+class BaselineEntry(NamedTuple):
+    """A finding without what changes from build to build."""
+
+    rule: str
+    files: tuple[str, ...]
+    subjects: tuple[str, ...]
+    symbols: tuple[str, ...]
+    severity: Severity
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: tuple[ReportedFinding, ...]
+    """Errors, then warnings, then notes."""
+    inputs: tuple[CheckedFile, ...]
+    skipped: tuple[Skipped, ...] = ()
+    ignored: int = 0
+    baselined: int = 0
+    stale: tuple[BaselineEntry, ...] = ()
+    fail_on: Severity = "error"
+    allow_empty: bool = False
+
+    @property
+    def unreadable(self) -> list[Skipped]:
+        return [skipped for skipped in self.skipped if skipped.unreadable]
+
+    @property
+    def problems(self) -> list[str]:
+        """Why the check is incomplete, if it is."""
+        if self.unreadable or self.inputs or self.allow_empty:
+            return [f"{skipped.path}: {skipped.reason}" for skipped in self.unreadable]
+        return ["no binary found; build first, or pass --allow-empty"]
+
+    @property
+    def exit_code(self) -> int:
+        """2 if the check is incomplete, 1 for a finding at or above `fail_on`, else 0."""
+        return 2 if self.problems else int(any(map(self.fails, self.findings)))
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    def fails(self, finding: Finding) -> bool:
+        return SEVERITIES.index(finding.severity) <= SEVERITIES.index(self.fail_on)
+
+    def count(self, severity: Severity) -> int:
+        return sum(finding.severity == severity for finding in self.findings)
+
+    def shown(self, verbose: bool) -> list[ReportedFinding]:
+        """Notes are left out, unless they are asked for or fail the check."""
+        return [item for item in self.findings if verbose or item.severity != "note" or self.fails(item)]
+
+    def render(self, format: Format = "text", *, verbose: bool = False) -> str:
+        if format not in FORMATS:
+            raise UsageError(f"unknown format '{format}'; the formats are {', '.join(FORMATS)}")
+        text: str = import_module(f"cudalint.report.{format}").render(self, verbose)
+        return text

@@ -1,0 +1,76 @@
+"""Phrases that several formats share. Each format escapes them in its own way."""
+
+from cudalint.findings import SEVERITIES, Location
+from cudalint.names import demangle, readable
+from cudalint.report.escape import inert
+from cudalint.report.records import BaselineEntry, Report, ReportedFinding
+
+SYMBOLS_SHOWN = 3
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def summary(report: Report, verbose: bool = True) -> str:
+    kernels = count(sum(file.kernels for file in report.inputs), "kernel")
+    checked = f"{count(len(report.inputs), 'binary', 'binaries')}, {kernels}"
+    parts = [count(number, severity) for severity in SEVERITIES if (number := report.count(severity))]
+    if len(report.shown(verbose)) < len(report.findings):
+        parts[-1] += " (shown with --verbose)"
+    parts = parts or ["no new findings" if report.baselined else "no findings"]
+    extras = (
+        (report.baselined, "in the baseline"),
+        (report.ignored, "ignored"),
+        (len(report.unreadable), "unreadable"),
+    )
+    parts += [f"{number:,} {what}" for number, what in extras if number]
+    return f"Checked {checked}: {', '.join(parts)}" if report.inputs else "Nothing was checked"
+
+
+def symbol_names(finding: ReportedFinding, verbose: bool = False) -> tuple[list[str], str]:
+    """The symbols to list under a message, and a remark that counts the others."""
+    if verbose:
+        names = [demangle(symbol) for symbol in finding.symbols]
+    else:
+        names = [readable(symbol) for symbol in finding.symbols[:SYMBOLS_SHOWN]]
+    remarks = []
+    if more := len(finding.symbols) - len(names):
+        remarks.append(f"and {more:,} more")
+    if finding.accepted_symbols:
+        remarks.append(f"besides {finding.accepted_symbols:,} ignored or in the baseline")
+    if not remarks and all(name in finding.message for name in names):
+        return [], ""
+    return names, ", ".join(remarks)
+
+
+def role(location: Location) -> str:
+    if location.source is None:
+        return location.role
+    return f"{location.role} ({location.source.path}:{location.source.line})".lstrip()
+
+
+def advice(finding: ReportedFinding) -> list[tuple[str, str]]:
+    labelled = (("why", finding.why), ("assumes", finding.assumption), ("fix", finding.fix))
+    return [(label, text) for label, text in labelled if text]
+
+
+def details(finding: ReportedFinding, verbose: bool = False) -> str:
+    """A whole finding as lines of plain text, for formats that have one field for it."""
+    lines = [finding.message]
+    lines += [f"{location.path}: {role(location)}".removesuffix(": ") for location in finding.locations]
+    names, remark = symbol_names(finding, verbose)
+    if names:
+        lines.append(f"symbols: {'; '.join(names)} {remark}".rstrip())
+    lines += [f"{label}: {text}" for label, text in advice(finding)]
+    return "\n".join(map(inert, lines))
+
+
+def stale_entry(entry: BaselineEntry) -> str:
+    return f"{entry.rule} in {', '.join(entry.files)} is in the baseline but was not found"
+
+
+def remarks(report: Report) -> list[str]:
+    """What a reader should know that is neither a finding nor a failure."""
+    limits = [f"not checked: {item.path}: {item.reason}" for item in report.skipped if not item.unreadable]
+    return limits + [f"stale: {stale_entry(entry)}" for entry in report.stale]

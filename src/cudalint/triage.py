@@ -1,0 +1,65 @@
+"""From an analysis to a report: selection, ignores, the baseline, levels and fingerprints."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from cudalint.findings import SEVERITIES, Analysis, Finding
+from cudalint.fingerprints import fingerprint, identity
+from cudalint.ignores import symbols_not_ignored
+from cudalint.options import Plan
+from cudalint.report.records import Report, ReportedFinding
+
+if TYPE_CHECKING:
+    from cudalint.baseline import Baseline
+
+
+def triage(analysis: Analysis, plan: Plan, baseline: "Baseline | None") -> Report:
+    def is_selected(rule: str) -> bool:
+        return plan.settings.rules is None or rule in plan.settings.rules
+
+    found = _with_fingerprints(finding for finding in analysis.findings if is_selected(finding.rule))
+    not_ignored = _narrow(found, lambda finding: symbols_not_ignored(finding, plan.ignores))
+    new = _narrow(not_ignored, baseline.new_symbols) if baseline else not_ignored
+    # Levels are overridden last, so that a change to them in the config does not void the baseline.
+    leveled = [
+        replace(finding, severity=plan.severity[finding.rule]) if finding.rule in plan.severity else finding
+        for finding in new
+    ]
+    stale = baseline.stale() if baseline and analysis.inputs else []
+    return Report(
+        findings=tuple(sorted(leveled, key=lambda finding: SEVERITIES.index(finding.severity))),
+        inputs=analysis.inputs,
+        skipped=analysis.skipped,
+        ignored=len(found) - len(not_ignored),
+        baselined=len(not_ignored) - len(new),
+        stale=tuple(entry for entry in stale if is_selected(entry.rule)),
+        fail_on=plan.fail_on,
+        allow_empty=plan.allow_empty,
+    )
+
+
+def _with_fingerprints(findings: Iterable[Finding]) -> list[ReportedFinding]:
+    occurrences: Counter[object] = Counter()
+    reported = []
+    for finding in findings:
+        entry = identity(finding)
+        key = entry._replace(severity="note")
+        reported.append(ReportedFinding(**vars(finding), fingerprint=fingerprint(entry, occurrences[key])))
+        occurrences[key] += 1
+    return reported
+
+
+def _narrow(
+    findings: list[ReportedFinding], remaining: Callable[[Finding], tuple[str, ...] | None]
+) -> list[ReportedFinding]:
+    kept = []
+    for finding in findings:
+        symbols = remaining(finding)
+        if symbols is None:
+            continue
+        if dropped := len(finding.symbols) - len(symbols):
+            finding = replace(finding, symbols=symbols, accepted_symbols=finding.accepted_symbols + dropped)
+        kept.append(finding)
+    return kept
