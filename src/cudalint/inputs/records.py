@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cudalint.findings import Skipped
 
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, how much of it is done, and how much there is."""
+
+NOT_FOUND = "no such file or directory"
+NO_MATCH = "no binary or package matches this pattern"
 
 
 class InputFile(NamedTuple):
@@ -22,6 +25,11 @@ class Package(NamedTuple):
 
     name: str
     requires: tuple[str, ...]
+    """As written: `Requires-Dist` lines, or conda's `depends`."""
+    version: str = ""
+    kind: Literal["wheel", "conda"] = "wheel"
+    optional: tuple[str, ...] = ()
+    """conda's `constrains`. A wheel's optional needs are among `requires`, with a marker."""
 
 
 class Collection(NamedTuple):

@@ -24,7 +24,7 @@ class CudaLibrary(NamedTuple):
 @cache
 def cuda_library(soname: str) -> CudaLibrary | None:
     """What a soname or file name stands for, under auditwheel's hashes too; None if it is not NVIDIA's."""
-    match = re.fullmatch(r"lib(.+?)(?:-[0-9a-f]{8})*\.so(?:\.(\d+)[\d.]*)?", soname.rpartition("/")[2])
+    match = re.fullmatch(r"lib(.+?)(?:[-.][0-9a-f]{8})*\.so(?:\.(\d+)[\d.]*)?", soname.rpartition("/")[2])
     if match is None:
         return None
     name, version = match.groups()

@@ -1,0 +1,254 @@
+"""Members of zip and tar archives, which is what wheels, conda packages and tarballs are.
+
+Nothing here writes a file or trusts a member's name. Every fault of an archive becomes a `FormatError`.
+"""
+
+import io
+import lzma
+import stat
+import struct
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, NamedTuple, cast
+
+import zstandard
+from isal import igzip, isal_zlib
+
+from cudalint import limits
+from cudalint.errors import FormatError
+from cudalint.formats.detect import HEAD_BYTES
+from cudalint.formats.wrapping import wrapping_of
+
+MEMBERS = 1_000_000
+TAR_HEADER_BYTES = 16 * limits.MIB
+
+_CHUNK = limits.MIB
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_FAULTS: tuple[type[Exception], ...] = (
+    *(zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, isal_zlib.error, zstandard.ZstdError),
+    *(EOFError, OSError, ValueError, OverflowError, RuntimeError, IndexError, struct.error),
+)
+
+
+class LimitError(FormatError):
+    """An archive holds more than cudalint is willing to unpack."""
+
+
+class Member(NamedTuple):
+    path: str
+    size: int
+    head: bytes
+    chunks: Callable[[], Iterator[bytes]]
+    """Its contents. In a stream, only until the next member is asked for."""
+    link: str | None = None
+    """For a link, its target, relative to the link's folder."""
+    checksum: int | None = None
+    """Known only where members can be read in any order and from any thread."""
+
+
+Spend = Callable[[int], None]
+"""Told the size of what has to be unpacked even to get past it. Raises to stop the reading."""
+
+
+@contextmanager
+def _faults(what: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAULTS as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or "it ends too early"
+        raise FormatError(f"{what} ({cause})") from error
+
+
+def members(path: str, spend: Spend) -> Iterator[Member]:
+    """The files and links in an archive. A compressed file that is no tar archive has none."""
+    with _faults("truncated or corrupt archive"), open(path, "rb") as file:
+        wrapping = wrapping_of(file.read(HEAD_BYTES))
+        file.seek(0)
+        if wrapping != "zip":
+            yield from _tar_members(_decompressed(file, wrapping), spend)
+            return
+        with zipfile.ZipFile(file) as archive:
+            if len(archive.infolist()) > MEMBERS:
+                raise LimitError(f"more than {MEMBERS} members")
+            parts = [name for name in archive.namelist() if _is_conda_part(name)]
+            if not parts or "metadata.json" not in archive.namelist():
+                yield from _zip_members(archive, file, path)
+                return
+            for part in sorted(parts):
+                with archive.open(part) as packed:
+                    yield from _tar_members(_decompressed(packed, "zstd"), spend, must_be_tar=True)
+
+
+def _is_conda_part(name: str) -> bool:
+    return name.startswith(("info-", "pkg-")) and name.endswith(".tar.zst")
+
+
+def _decompressed(file: IO[bytes], wrapping: str | None) -> IO[bytes]:
+    if wrapping == "gzip":
+        return cast(IO[bytes], igzip.IGzipFile(fileobj=file))  # type: ignore[no-untyped-call]
+    if wrapping == "bzip2":
+        import bz2
+
+        return bz2.BZ2File(file)
+    if wrapping == "xz":
+        return lzma.LZMAFile(file)
+    if wrapping == "zstd":
+        reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+        return io.BufferedReader(cast(io.RawIOBase, reader))
+    return file
+
+
+def _zip_members(archive: zipfile.ZipFile, file: IO[bytes], path: str) -> Iterator[Member]:
+    for info in archive.infolist():
+        if info.is_dir() or not info.file_size:
+            continue
+        if info.flag_bits & 1:
+            raise FormatError(f"{info.filename} is encrypted")
+        if info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            head = _zip_head(file, info)
+            chunks = partial(_zip_chunks, path, info)
+        else:
+            chunks = partial(_rare_zip_chunks, path, info)
+            head = next(chunks())[:HEAD_BYTES]
+        link = head.decode("utf-8", "replace") if stat.S_ISLNK(info.external_attr >> 16) else None
+        yield Member(info.filename, info.file_size, head, chunks, link, info.CRC)
+
+
+def _stored_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Iterator[bytes]:
+    file.seek(info.header_offset)
+    magic, name_size, extra_size = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+    if magic != b"PK\3\4":
+        raise zipfile.BadZipFile(f"{info.filename} has no header")
+    file.seek(name_size + extra_size, io.SEEK_CUR)
+    for done in range(0, info.compress_size, step):
+        if not (chunk := file.read(min(step, info.compress_size - done))):
+            raise EOFError
+        yield chunk
+
+
+def _inflated_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Iterator[bytes]:
+    """zipfile cannot be given isal, which inflates about twice as fast as zlib."""
+    if info.compress_type == zipfile.ZIP_STORED:
+        yield from _stored_chunks(file, info, step)
+        return
+    inflater = isal_zlib.decompressobj(-zlib.MAX_WBITS)
+    for packed in _stored_chunks(file, info, step):
+        while not inflater.eof and (chunk := inflater.decompress(packed, step)):
+            yield chunk
+            packed = inflater.unconsumed_tail
+
+
+def _zip_head(file: IO[bytes], info: zipfile.ZipInfo) -> bytes:
+    head = b""
+    for chunk in _inflated_chunks(file, info, HEAD_BYTES):
+        head += chunk
+        if len(head) >= HEAD_BYTES:
+            break
+    return head[:HEAD_BYTES]
+
+
+def _zip_chunks(path: str, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    with _faults("corrupt member"), open(path, "rb") as file:
+        size = checksum = 0
+        for chunk in _inflated_chunks(file, info, _CHUNK):
+            size += len(chunk)
+            if size > info.file_size:
+                break
+            checksum = isal_zlib.crc32(chunk, checksum)
+            yield chunk
+        if (size, checksum) != (info.file_size, info.CRC):
+            raise zipfile.BadZipFile("its size or checksum is wrong")
+
+
+def _rare_zip_chunks(path: str, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    """bzip2 and LZMA members. zipfile would unpack whatever it has read in one go, a bomb too."""
+    import bz2
+
+    with _faults("corrupt member"), open(path, "rb") as file:
+        if info.compress_type not in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+            raise FormatError(
+                f"{info.filename} is packed by method {info.compress_type}, which is not supported"
+            )
+        is_lzma = info.compress_type == zipfile.ZIP_LZMA
+        unpacker = (
+            lzma.LZMADecompressor(lzma.FORMAT_ALONE, 512 * limits.MIB) if is_lzma else bz2.BZ2Decompressor()
+        )
+        size = checksum = 0
+        for number, packed in enumerate(_stored_chunks(file, info, _CHUNK)):
+            if is_lzma and number == 0:  # Turn zip's header into that of a .lzma file of unstated size.
+                packed = packed[4:9] + b"\xff" * 8 + packed[9:]
+            while size < info.file_size and (chunk := unpacker.decompress(packed, _CHUNK)):
+                size, checksum, packed = size + len(chunk), zlib.crc32(chunk, checksum), b""
+                yield chunk
+        if (size, checksum) != (info.file_size, info.CRC):
+            raise zipfile.BadZipFile("its size or checksum is wrong")
+
+
+class _Forward:
+    """A decompressed stream as tarfile wants it, which refuses headers that would fill the memory."""
+
+    def __init__(self, stream: IO[bytes], spend: Spend) -> None:
+        self._stream = stream
+        self._spend = spend
+        self._ahead = self.head = stream.read(tarfile.BLOCKSIZE)
+        self._position = 0
+        self.last = b""
+
+    def tell(self) -> int:
+        return self._position
+
+    def seekable(self) -> bool:
+        return True
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= TAR_HEADER_BYTES:
+            raise LimitError(f"a member's header has {size} bytes, over the limit of {TAR_HEADER_BYTES}")
+        data, self._ahead = self._ahead[:size], self._ahead[size:]
+        self.last = data + self._stream.read(size - len(data))
+        self._position += len(self.last)
+        self._spend(0 if size > tarfile.BLOCKSIZE else size)
+        return self.last
+
+    def seek(self, position: int) -> None:
+        if position < self._position:
+            raise tarfile.ReadError("its members overlap")
+        while self._position < position and self.read(min(_CHUNK, position - self._position)):
+            pass
+
+
+def _tar_members(stream: IO[bytes], spend: Spend, must_be_tar: bool = False) -> Iterator[Member]:
+    forward = _Forward(stream, spend)
+    if not must_be_tar and wrapping_of(forward.head) != "tar":
+        return
+    with tarfile.open(fileobj=cast(IO[bytes], forward), mode="r:") as archive:
+        for _ in range(MEMBERS):
+            info = archive.next()
+            if info is None:
+                break
+            archive.members.clear()  # type: ignore[attr-defined]
+            spend(max(0, info.size) + len(info.name) + len(info.linkname))
+            if info.issym():
+                yield Member(info.name, 0, b"", lambda: iter(()), info.linkname)
+            elif info.islnk():
+                up = "../" * sum(part not in ("", ".") for part in info.name.split("/")[:-1])
+                yield Member(info.name, 0, b"", lambda: iter(()), up + info.linkname)
+            elif info.isreg() and (contents := archive.extractfile(info)):
+                head = contents.read(HEAD_BYTES)
+                yield Member(info.name, info.size, head, partial(_tar_chunks, head, contents))
+        else:
+            raise LimitError(f"more than {MEMBERS} members")
+    # tarfile takes a cut-off or garbled header for the end, and checksums follow the padding.
+    if forward.last != bytes(tarfile.BLOCKSIZE):
+        raise tarfile.ReadError("it has no end marker")
+    forward.read(TAR_HEADER_BYTES)
+
+
+def _tar_chunks(head: bytes, contents: IO[bytes]) -> Iterator[bytes]:
+    yield head
+    with _faults("truncated or corrupt archive"):
+        while chunk := contents.read(_CHUNK):
+            yield chunk

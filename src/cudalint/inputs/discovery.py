@@ -1,0 +1,125 @@
+"""Sorts the paths of a command line into files, folders and packages, and gathers what they hold."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from cudalint.findings import Skipped
+from cudalint.formats.detect import detect
+from cudalint.formats.source import close_files
+from cudalint.formats.wrapping import PACKAGE_SUFFIXES, wrapping_of
+from cudalint.inputs.copies import distinct, distinct_named
+from cudalint.inputs.exclusion import Exclusion
+from cudalint.inputs.records import NO_MATCH, NOT_FOUND, Collection, InputFile, Inputs, Progress
+from cudalint.inputs.walk import Tree, Walker, read_head, unlike_its_name
+
+
+@contextmanager
+def discover(
+    paths: Sequence[str], exclude: Sequence[str] = (), progress: Progress | None = None
+) -> Iterator[Inputs]:
+    """What the paths hold. Members of packages lie in a temporary folder for as long as the context lasts."""
+    with ExitStack() as cleanup:
+        discovery = _Discovery(Exclusion(exclude), progress)
+        for path in paths:
+            discovery.add(path)
+        yield discovery.finish(cleanup)
+
+
+class _Discovery:
+    def __init__(self, exclusion: Exclusion, progress: Progress | None) -> None:
+        self._inputs = Inputs()
+        self._exclusion = exclusion
+        self._progress = progress
+        self._walker = Walker(exclusion, self._inputs.skipped, progress)
+        self._archives: dict[InputFile, bool] = {}
+        """Each with whether it was meant to be checked."""
+
+    def add(self, path: str) -> None:
+        if not os.path.lexists(path) and any(char in path for char in "*?["):
+            self._add_matches(path)
+        elif path not in self._exclusion:
+            self._add_named(path)
+
+    def _add_named(self, path: str) -> None:
+        file = InputFile(path, path)
+        try:
+            mode = os.stat(path).st_mode
+            head = read_head(path) if stat.S_ISREG(mode) else b""
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            if isinstance(error, FileNotFoundError):
+                cause = "a link to a file that does not exist" if os.path.islink(path) else NOT_FOUND
+            self._inputs.skipped.append(Skipped(path, cause))
+            return
+        if stat.S_ISDIR(mode):
+            self._collect(self._walker.walk(path))
+        elif detect(head) or not stat.S_ISREG(mode):
+            self._inputs.named.append(file)
+        elif wrapping_of(head):
+            self._archives[file] = True
+        elif skipped := unlike_its_name(path, head):
+            self._inputs.skipped.append(skipped._replace(unreadable=True))
+        else:
+            self._inputs.named.append(file)
+
+    def _add_matches(self, pattern: str) -> None:
+        """As if the shell had expanded the pattern, but without the files that are no business of a linter."""
+        import glob
+
+        matches = [path for path in sorted(glob.glob(pattern, recursive=True)) if _may_hold_binaries(path)]
+        if "**" in pattern and (
+            folders := {os.path.normpath(path) for path in matches if os.path.isdir(path)}
+        ):
+            matches = [path for path in matches if os.path.dirname(os.path.normpath(path)) not in folders]
+        if not matches:
+            self._inputs.skipped.append(Skipped(pattern, NO_MATCH))
+        for path in matches:
+            if path not in self._exclusion:
+                self._add_named(path)
+
+    def _collect(self, tree: Tree) -> None:
+        from cudalint.inputs.owners import Owner, owners_of
+
+        whole, claims = owners_of(tree, self._inputs.skipped)
+        owned: dict[Owner, list[InputFile]] = {}
+        for file in distinct([file for file in tree.binaries if file.name not in self._exclusion]):
+            owned.setdefault(claims.get(file.path, whole), []).append(file)
+        for owner, files in owned.items():
+            self._inputs.collections.append(Collection(owner.name, owner.root, tuple(files), owner.package))
+        for file in tree.archives:
+            # An archive that a package has installed is its data, which no loader opens.
+            if file.path not in claims and file.name not in self._exclusion:
+                self._archives.setdefault(file, file.name.endswith(PACKAGE_SUFFIXES))
+
+    def finish(self, cleanup: ExitStack) -> Inputs:
+        self._inputs.named = distinct_named(self._inputs.named)
+        if self._archives:
+            self._open_archives(cleanup)
+        return self._inputs
+
+    def _open_archives(self, cleanup: ExitStack) -> None:
+        import tempfile
+
+        from cudalint.inputs.layout import lay_out
+        from cudalint.inputs.unpacking import Archive, unpack
+
+        scratch = tempfile.TemporaryDirectory(prefix="cudalint-", ignore_cleanup_errors=True)
+        folder = os.path.realpath(cleanup.enter_context(scratch))
+        cleanup.callback(close_files)  # Windows removes no open file.
+        archives = [Archive(file, self._archives[file]) for file in distinct(list(self._archives))]
+        packages = unpack(archives, folder, self._exclusion, self._progress)
+        self._inputs.skipped += [skipped for package in packages for skipped in package.skipped]
+        for tree in lay_out(packages, folder, self._inputs):
+            self._collect(tree)
+
+
+def _may_hold_binaries(path: str) -> bool:
+    try:
+        if not os.path.isfile(path):
+            return os.path.isdir(path)
+        head = read_head(path)
+    except OSError:
+        return True
+    return bool(detect(head) or wrapping_of(head) or unlike_its_name(path, head))

@@ -1,0 +1,169 @@
+"""Lays unpacked packages out as an installer would, so that `$ORIGIN` leads from one to another.
+
+Packages that could not be installed together, such as two builds of one project, get a prefix each, and every
+prefix also gets all the other packages that fit beside them. Only hard links are made. A package's symbolic
+links are followed here, among its members, so none of them can lead out of the temporary folder.
+"""
+
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cudalint.findings import Skipped
+from cudalint.inputs.records import InputFile, Inputs
+from cudalint.inputs.unpacking import Stored, Unpacked
+from cudalint.inputs.walk import Tree
+
+LINK_HOPS = 16
+LINKED_FILES = 100_000
+
+_SITE = "lib/python3/site-packages/"
+_SCHEMES = {"purelib": _SITE, "platlib": _SITE, "scripts": "bin/", "headers": "include/", "data": ""}
+
+
+class _Entry(NamedTuple):
+    stored: Stored
+    name: str
+
+
+class _Placed(NamedTuple):
+    """A package's files, by their path below a prefix."""
+
+    package: Unpacked
+    kind: str
+    files: dict[str, _Entry]
+    links: dict[str, str]
+    claims: frozenset[str]
+    machines: frozenset[bytes]
+
+    def fits_beside(self, other: "_Placed") -> bool:
+        same_system = not self.machines or not other.machines or bool(self.machines & other.machines)
+        return self.kind == other.kind and same_system and self.claims.isdisjoint(other.claims)
+
+
+def lay_out(packages: Sequence[Unpacked], folder: str, inputs: Inputs) -> Iterator[Tree]:
+    """A tree for each package with binaries. Adds to the names of `inputs`, and to what it skips."""
+    placed = [_place(package, inputs.skipped) for package in packages if _has_binaries(package)]
+    groups: list[list[_Placed]] = []
+    for one in placed:
+        group = next((group for group in groups if all(map(one.fits_beside, group))), None)
+        if group is None:
+            groups.append(group := [])
+        group.append(one)
+    for number, group in enumerate(groups):
+        installed = list(group)
+        for other in placed:
+            if not any(other is one for one in group) and all(map(other.fits_beside, installed)):
+                installed.append(other)
+        prefix = os.path.join(folder, str(number))
+        files = {path: entry for one in installed for path, entry in one.files.items()}
+        links = {path: target for one in installed for path, target in one.links.items()}
+        made = _install(files | _linked(files, links), prefix, inputs)
+        for one in group:
+            root = os.path.normpath(os.path.join(prefix, _SITE if one.kind == "wheel" else ""))
+            tree = Tree(one.package.name, root, is_package=one.kind != "archive")
+            for path, entry in one.files.items():
+                if path in made and entry.stored.role != "listing":
+                    wanted = tree.binaries if entry.stored.role == "binary" else tree.records
+                    wanted.append(InputFile(made[path], entry.name))
+            yield tree
+
+
+def _has_binaries(package: Unpacked) -> bool:
+    return bool(package.links) or any(stored.role == "binary" for stored in package.files.values())
+
+
+def _place(package: Unpacked, skipped: list[Skipped]) -> _Placed:
+    projects = [
+        name.partition("-")[0].lower()
+        for name in package.files
+        if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)
+    ]
+    kind = "conda" if "info/index.json" in package.files else "wheel" if len(projects) == 1 else "archive"
+    files = {}
+    for member, stored in package.files.items():
+        name = f"{package.name}!{member}"
+        if path := _destination(member, kind):
+            files[path] = _Entry(stored, name)
+        else:
+            skipped.append(Skipped(name, "its path leads out of the package"))
+    if kind == "conda":
+        # Every conda package has one, and they share a prefix.
+        index = files.pop("info/index.json")
+        files[f"{os.path.basename(index.stored.path)}.info/index.json"] = index
+    links = {path: target for member, target in package.links.items() if (path := _destination(member, kind))}
+    claims = frozenset([*files, *(f"/{project}" for project in projects if kind == "wheel")])
+    machines = frozenset(entry.stored.machine for entry in files.values() if entry.stored.machine)
+    return _Placed(package, kind, files, links, claims, machines)
+
+
+def _destination(member: str, kind: str) -> str | None:
+    """Where a member is installed, below the prefix. Like tar and unzip, this drops a leading slash."""
+    parts = [part for part in member.replace("\\", "/").split("/") if part not in ("", ".")]
+    if (
+        not parts
+        or ".." in parts
+        or "\0" in member
+        or (os.name == "nt" and re.search(r":|[. ](/|\\|$)", member))
+    ):
+        return None
+    if kind != "wheel":
+        return "/".join(parts)
+    if len(parts) > 2 and parts[0].endswith(".data") and parts[1] in _SCHEMES:
+        return _SCHEMES[parts[1]] + "/".join(parts[2:])
+    return _SITE + "/".join(parts)
+
+
+def _linked(files: dict[str, _Entry], links: dict[str, str]) -> dict[str, _Entry]:
+    """The further paths under which links make the files appear."""
+    targets = {
+        path: posixpath.normpath(posixpath.join(posixpath.dirname(path), to)) for path, to in links.items()
+    }
+    leading_to: dict[str, list[str]] = {}
+    for path, target in targets.items():
+        if not f"{path}/".startswith(f"{target}/"):
+            leading_to.setdefault(target, []).append(path)
+    found: dict[str, _Entry] = {}
+    newest = files
+    for _ in range(LINK_HOPS):
+        reached = {}
+        for path, entry in newest.items():
+            for end in (*(slash.start() for slash in re.finditer("/", path)), len(path)):
+                for link in leading_to.get(path[:end], ()):
+                    if (alias := link + path[end:]) not in files and alias not in found:
+                        found[alias] = reached[alias] = entry
+                    if len(found) >= LINKED_FILES:
+                        return found
+        newest = reached
+    return found
+
+
+def _install(files: dict[str, _Entry], prefix: str, inputs: Inputs) -> dict[str, str]:
+    made = {}
+    for path, entry in files.items():
+        if not os.path.exists(entry.stored.path):  # Its package broke off, which has been reported.
+            continue
+        destination = os.path.join(prefix, *path.split("/"))
+        try:
+            os.makedirs(os.path.dirname(destination), exist_ok=True)
+            _link_or_copy(entry.stored.path, destination)
+        except (OSError, ValueError, RecursionError) as error:
+            skipped = Skipped(entry.name, f"cannot unpack it: {getattr(error, 'strerror', None) or error}")
+            if skipped not in inputs.skipped:
+                inputs.skipped.append(skipped)
+            continue
+        made[path] = destination
+        inputs.names[destination] = entry.name
+    return made
+
+
+def _link_or_copy(source: str, destination: str) -> None:
+    try:
+        os.link(source, destination)
+    except FileExistsError:
+        raise
+    except OSError:  # Some file systems have no hard links.
+        shutil.copyfile(source, destination)

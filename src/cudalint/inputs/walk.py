@@ -1,0 +1,151 @@
+"""Finds the binaries, packages and package records below a folder."""
+
+import os
+import re
+import stat
+from collections import deque
+from dataclasses import dataclass, field
+
+from cudalint.findings import Skipped
+from cudalint.formats.detect import HEAD_BYTES, detect
+from cudalint.formats.wrapping import PACKAGE_SUFFIXES, wrapping_of
+from cudalint.inputs.exclusion import Exclusion
+from cudalint.inputs.records import InputFile, Progress
+
+# Opening a FIFO without O_NONBLOCK waits for a writer.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+# Version control, bytecode, and the programs with which build systems try out the compiler.
+_NOT_PRODUCTS = re.compile(
+    r"(?:^|[/\\])(?:\.git|\.hg|\.svn|__pycache__|meson-private|CMakeFiles[/\\](?:\d[^/\\]*|CMakeTmp|CMakeScratch))$"
+)
+_BINARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|o|a|pyd|dll|cubin|fatbin)$")
+_PROGRESS_STEP = 500
+
+
+@dataclass
+class Tree:
+    """What a folder or an unpacked package holds."""
+
+    name: str
+    root: str
+    binaries: list[InputFile] = field(default_factory=list)
+    archives: list[InputFile] = field(default_factory=list)
+    records: list[InputFile] = field(default_factory=list)
+    """Files in which packages describe themselves."""
+    is_package: bool = False
+
+
+def is_record(path: str) -> bool:
+    folder, name = os.path.split(path)
+    if name == "METADATA":
+        return folder.endswith(".dist-info")
+    parent = os.path.basename(folder)
+    return (parent, name) == ("info", "index.json") or (parent == "conda-meta" and name.endswith(".json"))
+
+
+def read_head(path: str) -> bytes:
+    descriptor = os.open(path, _OPEN_FLAGS)
+    try:
+        return os.read(descriptor, HEAD_BYTES)
+    finally:
+        os.close(descriptor)
+
+
+def unlike_its_name(name: str, head: bytes) -> Skipped | None:
+    """For a file that is neither binary nor archive: why its name should not pass for a checked one."""
+    is_package = name.endswith(PACKAGE_SUFFIXES)
+    if not is_package and not _BINARY_NAME.search(name):
+        return None
+    if head.startswith(b"version https://git-lfs"):
+        return Skipped(name, "a Git LFS pointer, not the file itself", unreadable=is_package)
+    if is_package:
+        return Skipped(name, "not a zip or tar archive" if head else "empty file")
+    return None if head else Skipped(name, "empty file", unreadable=False)
+
+
+class Walker:
+    """Visits each folder once, however many paths and links lead to it."""
+
+    def __init__(self, exclusion: Exclusion, skipped: list[Skipped], progress: Progress | None) -> None:
+        self._exclusion = exclusion
+        self._skipped = skipped
+        self._progress = progress
+        self._visited: set[str] = set()
+
+    def walk(self, top: str) -> Tree:
+        tree = Tree(top, os.path.realpath(top))
+        shown = "" if os.path.normpath(top) == "." else os.path.normpath(top)
+        files = self._list(InputFile(tree.root, shown), top)
+        for number, file in enumerate(files):
+            if self._progress and number % _PROGRESS_STEP == 0:
+                self._progress("Scanning", number, len(files))
+            self._sort_into(tree, file)
+        return tree
+
+    def _list(self, top: InputFile, label: str) -> list[InputFile]:
+        files: list[InputFile] = []
+        # Links wait at the far end, so that a file gets its real name if it has one below the top.
+        pending = deque([top])
+        while pending:
+            folder = pending.pop()
+            if folder.path in self._visited:
+                continue
+            self._visited.add(folder.path)
+            try:
+                with os.scandir(folder.path) as listing:
+                    entries = sorted(listing, key=lambda entry: entry.name)
+                prefix = os.path.join(folder.name, "")
+                for entry in entries:
+                    found = InputFile(entry.path, prefix + entry.name)
+                    if entry.is_file(follow_symlinks=False):
+                        files.append(found)
+                    elif entry.is_dir(follow_symlinks=False):
+                        if self._wanted(found):
+                            pending.append(found)
+                    elif entry.is_symlink():
+                        self._follow(found, top.path, files, pending)
+            except OSError as error:
+                self._skipped.append(Skipped(folder.name or label, error.strerror or str(error)))
+        return files
+
+    def _wanted(self, folder: InputFile) -> bool:
+        parent, name = os.path.split(folder.path)
+        is_conda_cache = name == "pkgs" and os.path.isdir(os.path.join(parent, "conda-meta"))
+        return not (is_conda_cache or _NOT_PRODUCTS.search(folder.path) or folder.name in self._exclusion)
+
+    def _follow(self, link: InputFile, top: str, files: list[InputFile], pending: deque[InputFile]) -> None:
+        try:
+            mode = os.stat(link.path).st_mode
+        except PermissionError as error:
+            self._skipped.append(Skipped(link.name, error.strerror or str(error)))
+            return
+        except OSError:  # Dangling, or a loop: there is nothing to check.
+            return
+        if stat.S_ISREG(mode):
+            files.append(link)
+        elif stat.S_ISDIR(mode) and self._wanted(link):
+            target = os.path.realpath(link.path)
+            # A link to a folder above would bring in all of the top's neighbours.
+            if not os.path.join(top, "").startswith(os.path.join(target, "")):
+                pending.appendleft(InputFile(target, link.name))
+
+    def _sort_into(self, tree: Tree, file: InputFile) -> None:
+        if file.path.endswith(("METADATA", ".json")) and is_record(file.path):
+            tree.records.append(file)
+            return
+        try:
+            head = read_head(file.path)
+        except FileNotFoundError:  # A running build has removed it.
+            return
+        except OSError as error:
+            if file.name not in self._exclusion:
+                self._skipped.append(Skipped(file.name, error.strerror or str(error)))
+            return
+        if detect(head):
+            tree.binaries.append(file)
+        elif wrapping_of(head):
+            tree.archives.append(file)
+        elif (skipped := unlike_its_name(file.name, head)) and file.name not in self._exclusion:
+            self._skipped.append(
+                skipped._replace(unreadable=skipped.unreadable and "-packages" not in file.path)
+            )
