@@ -17,7 +17,7 @@ _Key = tuple[str, ...]
 
 
 class Baseline:
-    """A finding is known while it only shrinks. A new symbol, GPU or file in it, or a higher level, is new."""
+    """A finding is known while it only shrinks. A new symbol, GPU or file, or a higher level, is new."""
 
     def __init__(self, entries: Iterable[BaselineEntry]) -> None:
         self.entries = sorted(set(entries))

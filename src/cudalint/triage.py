@@ -2,14 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from cudalint.binary.opening import open_binary
+from cudalint.errors import InputError
 from cudalint.findings import SEVERITIES, Analysis, Finding
 from cudalint.fingerprints import fingerprint, identity
 from cudalint.ignores import symbols_not_ignored
 from cudalint.options import Plan
+from cudalint.patterns import split_member
 from cudalint.report.records import Report, ReportedFinding
+from cudalint.sources import add_source_lines
 
 if TYPE_CHECKING:
     from cudalint.baseline import Baseline
@@ -25,7 +30,7 @@ def triage(analysis: Analysis, plan: Plan, baseline: "Baseline | None") -> Repor
     # Levels are overridden last, so that a change to them in the config does not void the baseline.
     leveled = [
         replace(finding, severity=plan.severity[finding.rule]) if finding.rule in plan.severity else finding
-        for finding in new
+        for finding in _point_at_remaining_symbols(new)
     ]
     stale = baseline.stale() if baseline and analysis.inputs else []
     return Report(
@@ -63,3 +68,18 @@ def _narrow(
             finding = replace(finding, symbols=symbols, accepted_symbols=finding.accepted_symbols + dropped)
         kept.append(finding)
     return kept
+
+
+def _point_at_remaining_symbols(findings: list[ReportedFinding]) -> list[ReportedFinding]:
+    """The line to show in a pull request is that of the new kernel, not of one that was accepted."""
+    narrowed = [finding for finding in findings if finding.accepted_symbols]
+    binaries = {}
+    for name in {split_member(at.path)[0] for finding in narrowed for at in finding.locations if at.source}:
+        with suppress(InputError):  # A package's members are no longer on disk, and go without a line.
+            binaries[name] = open_binary(name, name)
+    cleared = [
+        replace(finding, locations=tuple(at._replace(source=None) for at in finding.locations))
+        for finding in narrowed
+    ]
+    moved = iter(add_source_lines(cleared, binaries))
+    return [next(moved) if finding.accepted_symbols else finding for finding in findings]

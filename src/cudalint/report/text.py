@@ -22,7 +22,7 @@ class Style(NamedTuple):
         return f"\x1b[{_COLORS[color]}m{text}\x1b[0m" if self.color and color and text.strip() else text
 
     def paragraph(self, lead: str, text: str, color: str = "", hang: int = 4, text_color: str = "") -> str:
-        """A lead such as `  fix: `, then text that wraps only between words, so names and flags stay whole."""
+        """A lead such as `  fix: `, then text that wraps only between words, so that flags stay whole."""
         lead, text = inert(lead), inert(text)
         lines = [text]
         if self.width is not None and len(lead) + len(text) > self.width:
