@@ -5,11 +5,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from cudalint.errors import CudalintError
 from cudalint.formats import elf
+from cudalint.formats.dynamic import Dynamic
 from cudalint.formats.source import Source
 from cudalint.inputs.records import InputFile
 from cudalint.inputs.walk import read_head
 
-_SEARCH_TAGS = (1, 15, 29)  # DT_NEEDED, DT_RPATH, DT_RUNPATH
+Groups = Iterable[Sequence[InputFile]]
 
 
 def distinct(files: Sequence[InputFile]) -> list[InputFile]:
@@ -30,9 +31,6 @@ def distinct_named(files: Sequence[InputFile]) -> list[InputFile]:
 def _library_name(file: InputFile) -> str:
     stem, is_library, _ = os.path.basename(file.path).partition(".so")
     return stem if is_library else file.path
-
-
-Groups = Iterable[Sequence[InputFile]]
 
 
 def _split(groups: Groups, key: Callable[[InputFile], Hashable]) -> list[Sequence[InputFile]]:
@@ -78,18 +76,12 @@ def _digest(file: InputFile) -> bytes:
 
 
 def _origin(file: InputFile) -> str:
-    """The folder of a file that looks for others beside itself: its copy elsewhere may find different ones."""
+    """The folder of a file that looks for others beside itself: a copy elsewhere may find other ones."""
     head = read_head(file.path)
-    folder = os.path.dirname(os.path.realpath(file.path))
-    if head.startswith(b"!<thin>"):
-        return folder
-    if not elf.is_supported(head):
-        return ""
-    image = elf.Elf(Source.open(file.path, file.name))
-    dynamic = image.section_of_type(elf.SHT_DYNAMIC)
-    if dynamic is None:
-        return ""
-    fields = elf.words("Q", image.data(dynamic))
-    entries = zip(fields[::2], fields[1::2], strict=False)
-    paths = (image.string(dynamic.link, value) for tag, value in entries if tag in _SEARCH_TAGS)
-    return folder if any("ORIGIN" in path for path in paths) else ""
+    looks_nearby = head.startswith(b"!<thin>")
+    if elf.is_supported(head):
+        dynamic = Dynamic(elf.Elf(Source.open(file.path, file.name)))
+        looks_nearby = any(
+            "ORIGIN" in path for path in (*dynamic.needed, *dynamic.rpath, *(dynamic.runpath or ()))
+        )
+    return os.path.dirname(os.path.realpath(file.path)) if looks_nearby else ""

@@ -65,7 +65,7 @@ class _Discovery:
             self._inputs.named.append(file)
 
     def _add_matches(self, pattern: str) -> None:
-        """As if the shell had expanded the pattern, but without the files that are no business of a linter."""
+        """As if the shell had expanded the pattern, but without sources and other such files."""
         import glob
 
         matches = [path for path in sorted(glob.glob(pattern, recursive=True)) if _may_hold_binaries(path)]

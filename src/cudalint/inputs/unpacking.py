@@ -1,4 +1,4 @@
-"""Unpacks the members of packages that matter, into files named by number: no member's name is a path here."""
+"""Unpacks the members that matter into files named by number: no member's name is a path here."""
 
 import itertools
 import os
