@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from functools import cached_property
 
 from cudalint.binary.base import Binary
 from cudalint.binary.object_file import ObjectFile
@@ -12,6 +11,7 @@ from cudalint.binary.unit import Unit
 from cudalint.errors import InputError
 from cudalint.formats import ar, elf
 from cudalint.formats.source import Source
+from cudalint.lazy import cached_property
 
 
 class Archive(Binary):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 
 from cudalint import limits
+from cudalint.binary.unit import Unit
 from cudalint.formats.device_code import Toolkit
 from cudalint.formats.source import Source
-from cudalint.binary.unit import Unit
+from cudalint.lazy import cached_property
 
 
 class Binary:
@@ -32,7 +32,9 @@ class Binary:
         """Every container, in file order."""
         units = list(self._find_units())
         unpacked = sum(image.start + image.size for unit in units for image in unit.images)
-        limit = max(limits.ALL_IMAGE_BYTES, limits.EXPANSION * sum({u.source: u.source.size for u in units}.values()))
+        limit = max(
+            limits.ALL_IMAGE_BYTES, limits.EXPANSION * sum({u.source: u.source.size for u in units}.values())
+        )
         if unpacked > limit:
             raise self.source.error(f"its device code unpacks to {unpacked} bytes, over the limit of {limit}")
         return units

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence, Set
-from functools import cached_property
 
 from cudalint import limits
 from cudalint.formats import aarch64, elf, x86_64
 from cudalint.formats.dynamic import Dynamic
 from cudalint.formats.references import Reference
+from cudalint.lazy import cached_property
 
 _PROCESSORS = {elf.EM_X86_64: x86_64, elf.EM_AARCH64: aarch64}
 _UNWIND_INDEX = b"\x01\x1b\x03\x3b"  # Version 1, holding 4-byte distances from the index itself.
@@ -28,7 +28,9 @@ class HostCode:
         self._dynamic = dynamic
         self._processor = _PROCESSORS.get(file.header.machine)
         self._fixed = file.header.type == elf.ET_EXEC
-        mapped = [s for s in file.sections if s.flags & elf.SHF_ALLOC and not s.flags & elf.SHF_TLS and s.size]
+        mapped = [
+            s for s in file.sections if s.flags & elf.SHF_ALLOC and not s.flags & elf.SHF_TLS and s.size
+        ]
         self.sections = sorted(mapped, key=lambda section: section.address)
         self.section_starts = [section.address for section in self.sections]
 
@@ -39,7 +41,11 @@ class HostCode:
 
     def section_at(self, address: int) -> elf.Section | None:
         index = bisect_right(self.section_starts, address) - 1
-        return self.sections[index] if index >= 0 and address - self.section_starts[index] < self.sections[index].size else None
+        return (
+            self.sections[index]
+            if index >= 0 and address - self.section_starts[index] < self.sections[index].size
+            else None
+        )
 
     def read(self, address: int, size: int) -> bytes:
         """Up to `size` bytes, as far as their section goes."""
@@ -52,7 +58,11 @@ class HostCode:
 
     def is_code(self, address: int) -> bool:
         section = self.section_at(address)
-        return section is not None and bool(section.flags & elf.SHF_EXECINSTR) and section not in self._plt_sections
+        return (
+            section is not None
+            and bool(section.flags & elf.SHF_EXECINSTR)
+            and section not in self._plt_sections
+        )
 
     @cached_property
     def constructors(self) -> list[int]:
@@ -81,7 +91,9 @@ class HostCode:
     def size_of(self, function: int) -> int:
         base, starts = self._starts
         index = bisect_right(starts, function - base)
-        return min(base + starts[index] - function if index < len(starts) else _LONGEST_FUNCTION, _LONGEST_FUNCTION)
+        return min(
+            base + starts[index] - function if index < len(starts) else _LONGEST_FUNCTION, _LONGEST_FUNCTION
+        )
 
     def references_from(self, function: int, limit: int = _LONGEST_FUNCTION) -> list[Reference]:
         """What a function names, in order, within its first `limit` bytes."""
@@ -99,7 +111,9 @@ class HostCode:
             return found
         for section in self.sections:
             if self.is_code(section.address):
-                for start in range(section.address, section.address + self._elf.contents(section).size, _PIECE):
+                for start in range(
+                    section.address, section.address + self._elf.contents(section).size, _PIECE
+                ):
                     code = self.read(start, _PIECE + _OVERLAP)
                     found.update(self._processor.references_to(code, start, targets, self._fixed))
         return found
@@ -108,7 +122,9 @@ class HostCode:
         """The short jumps to a function that `references_to` passes over."""
         start, end = function - _SHORT_JUMP_REACH, function + _SHORT_JUMP_REACH
         start = start if self.section_at(start) == self.section_at(function) else function
-        for jump in self._processor.short_jumps(self.read(start, end - start), start) if self._processor else ():
+        for jump in (
+            self._processor.short_jumps(self.read(start, end - start), start) if self._processor else ()
+        ):
             if jump[2] == function and self.function_at(jump[0]) != function:
                 yield jump
 
@@ -130,7 +146,9 @@ class HostCode:
         values = set(self._dynamic.addends.values())
         tables = [self._elf.by_name.get(name) for name in (".got", ".got.plt", ".dynamic")]
         for section in self.sections:
-            holds_pointers = section.flags & elf.SHF_WRITE or (self._fixed and self._elf.name_of(section) == ".rodata")
+            holds_pointers = section.flags & elf.SHF_WRITE or (
+                self._fixed and self._elf.name_of(section) == ".rodata"
+            )
             if holds_pointers and section not in tables:
                 values.update(elf.words("Q", self._elf.contents(section).peek(0, 16 * limits.MIB)))
         return values

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 
 from cudalint.binary.base import Binary
 from cudalint.binary.unit import NOTHING_REGISTERED, Registration, Unit
 from cudalint.formats import elf, fatbin
 from cudalint.formats.source import text
+from cudalint.lazy import cached_property
 
 REGISTER_LINKED = "__cudaRegisterLinkedBinary"
 """With a module id after it: what a -dc object's constructor calls, and its device link defines."""
@@ -93,7 +93,9 @@ class HostFile(Binary):
         units: dict[int, Unit] = {}
         for name in (".nv_fatbin", _RELOCATABLE_SECTION):
             for section in self.elf.sections_named(name):
-                for container in fatbin.containers(self.source, section.offset, self.elf.contents(section).size):
+                for container in fatbin.containers(
+                    self.source, section.offset, self.elf.contents(section).size
+                ):
                     role = "relocatable" if name == _RELOCATABLE_SECTION else "whole"
                     units[container.offset] = Unit(self.source, container, role)
         wrapped: list[Unit] = []
@@ -105,14 +107,18 @@ class HostFile(Binary):
                 unit.role = "linked"
             wrapped.append(unit)
         self._connect_device_links(wrapped)
-        return sorted({*units.values(), *wrapped}, key=lambda unit: (unit.container.offset, unit.wrapper or 0))
+        return sorted(
+            {*units.values(), *wrapped}, key=lambda unit: (unit.container.offset, unit.wrapper or 0)
+        )
 
     def _unit_at(self, units: dict[int, Unit], pointee: tuple[elf.Section, int] | None) -> Unit:
         if pointee is None:
             return Unit(self.source, fatbin.Container(0, 0, (), "a wrapper points outside every section"))
         section, offset = pointee[0], pointee[0].offset + pointee[1]
         if offset not in units:
-            container = fatbin.read_container(self.source, offset, section.offset + self.elf.contents(section).size)
+            container = fatbin.read_container(
+                self.source, offset, section.offset + self.elf.contents(section).size
+            )
             units[offset] = Unit(self.source, container)
         return units[offset]
 
@@ -138,5 +144,7 @@ class HostFile(Binary):
 
     def has_embedded_device_code(self) -> bool:
         """Whether its data holds a container, for the program to load by itself."""
-        sections = [s for s in self.elf.sections if s.flags & elf.SHF_ALLOC and not s.flags & elf.SHF_EXECINSTR]
+        sections = [
+            s for s in self.elf.sections if s.flags & elf.SHF_ALLOC and not s.flags & elf.SHF_EXECINSTR
+        ]
         return any(self.elf.contents(section).find(fatbin.MAGIC) >= 0 for section in sections)

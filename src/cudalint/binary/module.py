@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 from cudalint.binary.host_code import HostCode
-from cudalint.binary.host_file import HostFile
+from cudalint.binary.host_file import WRAPPER_SECTION, HostFile
 from cudalint.binary.registration import RegistrationReader
 from cudalint.binary.unit import Registration, Unit
 from cudalint.formats import elf
 from cudalint.formats.dynamic import Dynamic
 from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL
+from cudalint.lazy import cached_property
 
+_LARGE_FILE = 8 << 20
 _LONGEST_STUB = 4096
 _STUB_DEPTH = 3
+_LAUNCHER_DEPTH = 8
 _STATIC_RUNTIME_MARK = b"/cudart.shm."
 _ERROR_34 = (b"\x22\0\0\0", b"\x40\x04\x80\x52")  # As x86-64 and AArch64 load it.
 
@@ -37,6 +39,7 @@ class Module(HostFile):
         runnable = ".interp" in file.by_name and self.dynamic.soname is None
         self.is_executable = file.header.type == elf.ET_EXEC or self.dynamic.pie or runnable
         self.kind = "executable" if self.is_executable else "shared-library"
+        self._named_functions: dict[int, set[int]] = {}
 
     @cached_property
     def code(self) -> HostCode:
@@ -69,14 +72,56 @@ class Module(HostFile):
         if section is None or kind == ADDRESS:
             return target if section else 0
         if kind == CALL:
-            return target if self.code.is_code(target) else self.address_named(LOAD, self.code.plt.get(target, 0))
-        if section != self.elf.by_name.get(".got") and section != self.elf.by_name.get(".got.plt"):
+            return (
+                target
+                if self.code.is_code(target)
+                else self.address_named(LOAD, self.code.plt.get(target, 0))
+            )
+        if section not in self._got_sections:
             return 0
         slot = self.dynamic.slots.get(target)
         if slot is None:
             return self.code.pointer(target)
         symbol = self.dynamic.symbols[slot.symbol]
         return symbol.value if symbol.defined else 0
+
+    @cached_property
+    def _got_sections(self) -> list[elf.Section]:
+        return self.elf.sections_named(".got") + self.elf.sections_named(".got.plt")
+
+    def is_got(self, address: int) -> bool:
+        return self.code.section_at(address) in self._got_sections
+
+    @cached_property
+    def registering_functions(self) -> set[int]:
+        return {function for unit in self.units for function in unit.registration.functions}
+
+    def kernels_reached_from(self, function: int) -> list[tuple[Unit, str]]:
+        """The kernels whose stubs a function names, itself or through the functions that it calls."""
+        seen, level, kernels = {function}, [function], []
+        for _ in range(_LAUNCHER_DEPTH):
+            named = {address for caller in level for address in self._functions_named_by(caller)} - seen
+            seen |= named
+            kernels += [self.stubs[address][0] for address in sorted(named) if address in self.stubs]
+            level = [address for address in named if address not in self.stubs]
+        return kernels
+
+    def _functions_named_by(self, function: int) -> set[int]:
+        if function not in self._named_functions:
+            named = {
+                self.address_named(kind, target) for _, kind, target in self.code.references_from(function)
+            }
+            self._named_functions[function] = {at for at in named if at and self.code.function_at(at) == at}
+        return self._named_functions[function]
+
+    def imports_named_in(self, others: Iterable[Module]) -> list[int]:
+        """The imports that may be defined in one of `others`, found without looking each one up."""
+        libraries = {other.dynamic.soname for other in others}
+        return [
+            number
+            for number in (self.dynamic.imports.values() if libraries else ())
+            if (library := self.dynamic.version(number).library) in libraries or not library
+        ]
 
     def slot_symbol(self, address: int) -> int | None:
         """The number of the symbol by which the loader fills the slot at a registered address, if it is one."""
@@ -104,22 +149,31 @@ class Module(HostFile):
         slots = self.dynamic.slots
         for unit, pairs in registered:
             for name, address in pairs:
-                found.setdefault(self.host_address(address) if address in slots else address, []).append((unit, name))
+                found.setdefault(self.host_address(address) if address in slots else address, []).append(
+                    (unit, name)
+                )
         return found
 
     def kernel_at(self, address: int) -> tuple[Unit, str] | None:
-        """The kernel whose stub lies there. Reads the registrations only if the function could be a stub."""
-        if not self.has_device_code or ("stubs" not in self.__dict__ and not self.looks_like_stub(address)):
-            return None
-        return next(iter(self.stubs.get(address, ())), None)
+        """The kernel whose stub lies there."""
+        return next(iter(self.stubs.get(address, ())), None) if self.has_device_code else None
 
-    def looks_like_stub(self, function: int) -> bool:
-        """A stub hands its own address to the runtime: itself, or through the one function that it calls."""
+    def may_be_stub(self, function: int) -> bool:
+        """A quick test that spares reading the registrations of a large library.
+
+        A stub hands its own address to the runtime: itself, or through the one function that it calls.
+        """
+        wrappers = self.elf.by_name.get(WRAPPER_SECTION)
+        if wrappers is None or self.source.size < _LARGE_FILE:
+            return wrappers is not None
         current = function
         for _ in range(_STUB_DEPTH):
             size = self.code.size_of(current)
             references = self.code.references_from(current, _LONGEST_STUB)
-            named = [(kind in (CALL, SLOT_CALL), self.address_named(kind, target)) for _, kind, target in references]
+            named = [
+                (kind in (CALL, SLOT_CALL), self.address_named(kind, target))
+                for _, kind, target in references
+            ]
             if (False, function) in named:
                 return True
             callees = [address for is_call, address in named if is_call and address and address != current]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 from cudalint.binary.host_file import HostFile
 from cudalint.binary.unit import Registration, Unit
 from cudalint.formats import elf
+from cudalint.lazy import cached_property
 
 # These count from the end of their instruction, so their addend is 4 short of the address.
 _X86_RELATIVE = (2, 4, 9, 41, 42)
@@ -21,7 +20,9 @@ class ObjectFile(HostFile):
     def definitions(self) -> dict[str, elf.Symbol]:
         """What it offers to the host link, hidden symbols too."""
         symbols = self.elf.symbols.named.values()
-        return {symbol.name: symbol for symbol in symbols if symbol.defined and symbol.binding != elf.STB_LOCAL}
+        return {
+            symbol.name: symbol for symbol in symbols if symbol.defined and symbol.binding != elf.STB_LOCAL
+        }
 
     @cached_property
     def references(self) -> dict[str, elf.Symbol]:
@@ -32,7 +33,9 @@ class ObjectFile(HostFile):
     @cached_property
     def uses_host_lto(self) -> bool:
         """Whether nvcc made it with -flto, which keeps the fatbin as assembler text for the link to assemble."""
-        tables = [section for name, section in self.elf.by_name.items() if name.startswith(".gnu.lto_.symtab")]
+        tables = [
+            section for name, section in self.elf.by_name.items() if name.startswith(".gnu.lto_.symtab")
+        ]
         return any(b"__cudaRegister" in self.elf.data(table) for table in tables[:8])
 
     @property
@@ -48,7 +51,9 @@ class ObjectFile(HostFile):
 
     def _pointee(self, section: elf.Section, offset: int, stored: int) -> tuple[elf.Section, int] | None:
         relocations = self.elf.relocations_for(self.elf.sections.index(section))
-        return next((self._target(relocation) for relocation in relocations if relocation.offset == offset), None)
+        return next(
+            (self._target(relocation) for relocation in relocations if relocation.offset == offset), None
+        )
 
     def _group_links(self, links: list[Unit]) -> None:
         """Only `ld -r` puts several links in one object; their ids are not told apart."""
@@ -72,7 +77,9 @@ class ObjectFile(HostFile):
             if section.flags & elf.SHF_EXECINSTR and not section.flags & elf.SHF_GROUP:
                 relocations = self.elf.relocations_for(number)
                 for index, relocation in enumerate(relocations):
-                    if relocation.symbol in calls and (name := self._last_string(relocations[max(0, index - 6) : index])):
+                    if relocation.symbol in calls and (
+                        name := self._last_string(relocations[max(0, index - 6) : index])
+                    ):
                         calls[relocation.symbol][name] = 0
         return {compiled[0]: Registration(kernels, variables)}
 
@@ -80,6 +87,8 @@ class ObjectFile(HostFile):
         for relocation in reversed(relocations):
             if target := self._target(relocation):
                 section, offset = target
-                if section.type == elf.SHT_PROGBITS and not section.flags & (elf.SHF_WRITE | elf.SHF_EXECINSTR):
+                if section.type == elf.SHT_PROGBITS and not section.flags & (
+                    elf.SHF_WRITE | elf.SHF_EXECINSTR
+                ):
                     return elf.string_at(self.elf.contents(section), offset)
         return ""

@@ -21,7 +21,7 @@ from cudalint import limits
 from cudalint.binary.host_file import MODULE_ID_SECTION, WRAPPER_SECTION
 from cudalint.binary.unit import Registration, Unit
 from cudalint.formats import elf
-from cudalint.formats.references import ADDRESS, LOAD, SLOT_CALL
+from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL
 
 if TYPE_CHECKING:
     from cudalint.binary.module import Module
@@ -52,13 +52,15 @@ class RegistrationReader:
     def read(self, units: Iterable[Unit]) -> dict[Unit, Registration]:
         waiting = {unit.wrapper: unit for unit in units if unit.wrapper is not None and unit.role != "linked"}
         found = {}
-        # A constructor names its wrapper first, unless link-time optimisation merged it with others.
+        # A constructor names its wrapper before any call, unless link-time optimisation merged it with others.
         for limit in (_PROLOGUE_BYTES, limits.MIB):
             for constructor in self._code.constructors if waiting else ():
-                references = self._code.references_from(constructor, limit)
-                for target in [self._module.address_named(kind, target) for _, kind, target in references]:
-                    if target in waiting:
-                        found[waiting.pop(target)] = self._from_constructor(constructor)
+                for _, kind, target in self._code.references_from(constructor, limit):
+                    if kind in (CALL, SLOT_CALL):
+                        if limit == _PROLOGUE_BYTES:
+                            break
+                    elif (wrapper := self._module.address_named(kind, target)) in waiting:
+                        found[waiting.pop(wrapper)] = self._from_constructor(constructor)
                         break
         return found
 
@@ -111,6 +113,10 @@ class RegistrationReader:
         named = {}
         for address, host in hosts.items():
             end = block.find(0, address - first)
-            raw = block[address - first : end] if end >= 0 else self._code.read(address, limits.NAME_BYTES).partition(b"\0")[0]
+            raw = (
+                block[address - first : end]
+                if end >= 0
+                else self._code.read(address, limits.NAME_BYTES).partition(b"\0")[0]
+            )
             named[raw.decode("latin-1")] = host
         return {name: host for name, host in named.items() if name.replace("$", "_").isidentifier()}

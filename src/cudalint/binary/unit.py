@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Set
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from cudalint import platform
@@ -12,6 +12,7 @@ from cudalint.formats import cubin, payload
 from cudalint.formats.device_code import DeviceCode, Toolkit
 from cudalint.formats.fatbin import Container, Image
 from cudalint.formats.source import Source
+from cudalint.lazy import cached_property
 
 Role = Literal["whole", "relocatable", "linked"]
 """Compiled as a whole program; compiled with -dc, and so an input to a device link; or made by a device link."""
@@ -44,6 +45,11 @@ def source_file_of(module_id: str) -> str:
 def is_device_runtime(module_id: str) -> bool:
     """Whether the id is that of cudadevrt, which nvcc offers to every device link."""
     return "_cuda_device_runtime_" in module_id
+
+
+def is_private(name: str) -> bool:
+    """Whether nvcc made the name unique to its source file, as it does for a static variable in a namespace."""
+    return "_INTERNAL_" in name or "_GLOBAL__N_" in name
 
 
 @lru_cache(maxsize=3)
@@ -121,6 +127,17 @@ class Unit:
         if self.input_ids and all(map(is_device_runtime, self.input_ids)):
             return ()
         return own.union(*(unit.kernels for unit in self.inputs))
+
+    @property
+    def has_kernels(self) -> bool:
+        return bool(self.kernels)
+
+    @cached_property
+    def counts(self) -> bool:
+        """Whether anything is lost if it does not load. CUDA's headers put private variables in every unit."""
+        if self.is_device_runtime or self.container.damage:
+            return False
+        return self.has_kernels or not all(map(is_private, self.registration.variables))
 
     @cached_property
     def toolkit(self) -> Toolkit | None:

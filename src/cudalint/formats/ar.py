@@ -44,7 +44,9 @@ def members(source: Source) -> Iterator[Member]:
             name, start, size = source.read(start, length).rstrip(b"\0"), start + length, size - length
         if name not in _INDEXES and not name.startswith(b"__.SYMDEF"):
             label = text(name.removesuffix(b"/"))
-            yield Member(label, None if thin else source.slice(start, size, "a member", member_name(source, label)))
+            yield Member(
+                label, None if thin else source.slice(start, size, "a member", member_name(source, label))
+            )
     raise source.error(f"more than {limits.ARCHIVE_MEMBERS} members")
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Set
-from functools import cached_property
 
 from cudalint.formats import elf, sass
 from cudalint.formats.device_code import Toolkit, Variable
 from cudalint.formats.source import Source, text
+from cudalint.lazy import cached_property
 
 _NEW_ABI = 8
 _ENTRY_POINT = 0x10
@@ -53,7 +53,9 @@ class Cubin:
 
     @cached_property
     def _tool_notes(self) -> bytes:
-        return b"".join(self.elf.contents(note).peek(0, 1 << 16) for note in self.elf.sections_of_type(elf.SHT_NOTE)[:4])
+        return b"".join(
+            self.elf.contents(note).peek(0, 1 << 16) for note in self.elf.sections_of_type(elf.SHT_NOTE)[:4]
+        )
 
     @cached_property
     def toolkit(self) -> Toolkit | None:
@@ -76,7 +78,9 @@ class Cubin:
 
     def _symbols_of_kind(self, *kinds: int) -> list[elf.Symbol]:
         table = self.elf.symbols
-        return list(table.pick(number for number, info in enumerate(table.infos) if info & 15 in kinds).values())
+        return list(
+            table.pick(number for number, info in enumerate(table.infos) if info & 15 in kinds).values()
+        )
 
     @cached_property
     def _functions(self) -> dict[str, elf.Symbol]:
@@ -133,7 +137,9 @@ class Cubin:
 
     def is_empty(self, kernel: str) -> bool:
         symbol = self.kernels[kernel]
-        return 0 < symbol.size <= sass.LONGEST_EMPTY_KERNEL and sass.is_empty(self._contents(symbol), self.arch)
+        return 0 < symbol.size <= sass.LONGEST_EMPTY_KERNEL and sass.is_empty(
+            self._contents(symbol), self.arch
+        )
 
     def body(self, kernel: str) -> bytes:
         return sass.without_constant_offsets(self._contents(self.kernels[kernel]), self.arch)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import struct
 from array import array
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from cudalint.formats import elf
 from cudalint.formats.elf import Elf, Symbol, words
+from cudalint.lazy import cached_property
 
 _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_SYMBOLIC, _DT_RUNPATH, _DT_FLAGS = 1, 14, 15, 16, 29, 30
 _DT_RELA, _DT_RELACOUNT, _DT_FLAGS_1 = 7, 0x6FFFFFF9, 0x6FFFFFFB
@@ -85,7 +86,9 @@ class Dynamic:
     @cached_property
     def rpath(self) -> list[str]:
         """Empty beside a RUNPATH, which makes the loader ignore it."""
-        return self._texts(_DT_RPATH)[-1].split(":") if _DT_RPATH in self._tags and self.runpath is None else []
+        return (
+            self._texts(_DT_RPATH)[-1].split(":") if _DT_RPATH in self._tags and self.runpath is None else []
+        )
 
     @property
     def symbolic(self) -> bool:
@@ -109,7 +112,9 @@ class Dynamic:
         section = self._elf.section_of_type(_SHT_GNU_HASH)
         if section is None:
             return None
-        buckets, first, filter_words, _ = self._elf.contents(section).unpack(_HASH_HEADER, 0, "the hash table")
+        buckets, first, filter_words, _ = self._elf.contents(section).unpack(
+            _HASH_HEADER, 0, "the hash table"
+        )
         table = words("I", self._elf.data(section))[4 + 2 * filter_words :]
         return (first, table[:buckets], table[buckets:]) if 0 < buckets <= len(table) else None
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import struct
 from array import array
 from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 from cudalint import limits
 from cudalint.formats.source import Source, text
+from cudalint.lazy import cached_property
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 EM_X86_64, EM_AARCH64, EM_CUDA = 62, 183, 190
@@ -257,11 +257,18 @@ class Elf:
     def sections_named(self, name: str) -> list[Section]:
         """An object file may have several of one name."""
         first = self.by_name.get(name)
-        return [section for section in self.sections if section.name_offset == first.name_offset] if first else []
+        return (
+            [section for section in self.sections if section.name_offset == first.name_offset]
+            if first
+            else []
+        )
 
     def require_complete(self) -> None:
         """Tools such as patchelf leave the section table in mid-file, where truncation does not reach it."""
-        end = max((section.offset + section.size for section in self.sections if section.type != SHT_NOBITS), default=0)
+        end = max(
+            (section.offset + section.size for section in self.sections if section.type != SHT_NOBITS),
+            default=0,
+        )
         self.source.require(0, end, "a section")
 
     def name_of(self, section: Section) -> str:

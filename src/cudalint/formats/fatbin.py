@@ -144,7 +144,9 @@ def _image(fields: tuple[int, ...], name: bytes, stream: Stream, start: int, siz
     flags = fields[11]
     suffix = "a" if flags & _ARCH_ONLY else "f" if flags & _FAMILY else ""
     kind = _KINDS.get(fields[0], "unknown")
-    return Image(kind, fields[8], suffix, (fields[7], fields[6]), bool(flags & _DEBUG), text(name), stream, start, size)
+    return Image(
+        kind, fields[8], suffix, (fields[7], fields[6]), bool(flags & _DEBUG), text(name), stream, start, size
+    )
 
 
 def _codec(flags: int) -> Codec:

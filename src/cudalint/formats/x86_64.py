@@ -15,20 +15,29 @@ from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL, Referenc
 
 _RIP = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
 _RELATIVE = (
-    rb"[\x48\x4c][\x8d\x8b]" + _RIP + rb"|\xff[\x15\x25]"
+    rb"[\x48\x4c][\x8d\x8b\x89]" + _RIP + rb"|\xff[\x15\x25]"
     # E8 and E9 also end the common instructions between two registers.
-    rb"|(?<![\x48\x49\x4c\x4d][\x89\x83\x81\xc1\x01\x29\x39])[\xe8\xe9]"
+    rb"|(?<![\x48\x49\x4c\x4d][\x89\x83\x81\xc1\x01\x29\x39])[\xe8\xe9](?=...[\0-\x3f\xc0-\xff])"
 )
 _POSITION_INDEPENDENT = re.compile(rb"(" + _RELATIVE + rb")(.{4})", re.DOTALL)
-_FIXED = re.compile(rb"(" + _RELATIVE + rb"|(?:[\xb8-\xbf]|\xc7[\xc0-\xc7]|\xc7\x45.)(?=...[\0-\x3f]))(.{4})", re.DOTALL)
-_PLT_ENTRY = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb.{4})?(?:\xf2?\xff\x25|\x4c\x8b\x1d)(.{4})", re.DOTALL)
+_FIXED = re.compile(
+    rb"(" + _RELATIVE + rb"|(?:[\xb8-\xbf]|\xc7[\xc0-\xc7]|\xc7\x45.)(?=...[\0-\x3f]))(.{4})", re.DOTALL
+)
+_PLT_ENTRY = re.compile(
+    rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb.{4})?(?:\xf2?\xff\x25|\x4c\x8b\x1d)(.{4})", re.DOTALL
+)
 _KINDS = {
     b"\xe8": CALL,
     b"\xe9": CALL,
     b"\xff\x15": SLOT_CALL,
     b"\xff\x25": SLOT_CALL,
     **{bytes([rex, 0x8D, rm]): ADDRESS for rex in (0x48, 0x4C) for rm in range(0x05, 0x40, 8)},
-    **{bytes([rex, 0x8B, rm]): LOAD for rex in (0x48, 0x4C) for rm in range(0x05, 0x40, 8)},
+    **{
+        bytes([rex, op, rm]): LOAD
+        for rex in (0x48, 0x4C)
+        for op in (0x8B, 0x89)
+        for rm in range(0x05, 0x40, 8)
+    },
 }
 _WINDOW = 1 << 16
 _SHORT_JUMP = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.DOTALL)

@@ -1,0 +1,140 @@
+"""Which -dc objects of a process get registered.
+
+A -dc object's constructor calls `__cudaRegisterLinkedBinary_<id>`. Its device link defines that function for each
+input, counts the calls, and when the count is full registers the image and lets the callers register their kernels.
+The function is exported, so if two modules hold one id, both calls reach the first: its link is full too early and
+then writes past the end of its list of inputs, and the other link is never full.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from cudalint.binary import Module, Unit
+from cudalint.binary.host_file import REGISTER_LINKED
+from cudalint.model.runtime import Runtimes
+
+
+class Link(NamedTuple):
+    module: Module
+    unit: Unit
+
+
+class Call(NamedTuple):
+    """One object's call, and the link that it reaches."""
+
+    module: Module
+    module_id: str
+    unit: Unit | None
+    link: Link
+
+
+class Fault(NamedTuple):
+    """Device links that disturb each other, and what comes of it."""
+
+    strays: list[Call]
+    """The calls that leave their module."""
+    overrun: list[Link]
+    unregistered: dict[Module, set[str]]
+    """The kernels that a launch will not find."""
+    launched: bool
+    """Whether code that can run launches one of them."""
+
+
+def faults(runtimes: Runtimes) -> list[Fault]:
+    calls = _calls(runtimes)
+    strays = [call for call in calls if call.module is not call.link.module]
+    if not strays:
+        return []
+    received: dict[Link, list[Call]] = {}
+    for call in calls:
+        received.setdefault(call.link, []).append(call)
+    served = {
+        call
+        for link, arrivals in received.items()
+        if len(arrivals) >= len(link.unit.input_ids)
+        for call in arrivals[: len(link.unit.input_ids)]
+        if runtimes.shared_by(call.module, link.module)
+    }
+    known = {
+        (runtimes.of(call.module), runtimes.identity(call.module, address))
+        for call in served
+        for address in (call.unit.registration.kernels.values() if call.unit else ())
+    }
+    found = []
+    for group in _groups(strays):
+        involved = {module for call in group for module in (call.module, call.link.module)}
+        unregistered: dict[Module, set[str]] = {}
+        launched = False
+        for call in calls:
+            if (
+                call.module in involved
+                and call not in served
+                and call.unit
+                and not call.unit.is_device_runtime
+            ):
+                runtime = runtimes.of(call.module)
+                lost = [
+                    name
+                    for name, address in call.unit.registration.kernels.items()
+                    if (runtime, runtimes.identity(call.module, address)) not in known
+                ]
+                if lost:
+                    unregistered.setdefault(call.module, set()).update(lost)
+                    launched = launched or bool(runtimes.launched(call.module, call.unit, lost))
+        links = dict.fromkeys(call.link for call in group)
+        overrun = [link for link in links if len(received[link]) > len(link.unit.input_ids)]
+        found.append(Fault(group, overrun, unregistered, launched))
+    return found
+
+
+def _calls(runtimes: Runtimes) -> list[Call]:
+    """In the order in which they are made."""
+    process = runtimes.process
+    modules = [module for module in process.start_order if module.object_ids]
+    # Reading every unit of every library costs much, and calls that stay at home cannot go wrong.
+    targets = {
+        (module, name): _target(runtimes, module, name) for module in modules for name in module.object_ids
+    }
+    involved = {
+        end for (module, _), target in targets.items() if target is not module for end in (module, target)
+    }
+    links = {
+        (module, name): Link(module, unit)
+        for module in involved
+        if module
+        for unit in module.units
+        for name in unit.input_ids
+    }
+    calls = []
+    for module in modules:
+        units = {unit.module_id: unit for unit in module.units} if module in involved else {}
+        for name in module.object_ids if module in involved else ():
+            if (target := targets[module, name]) and (link := links.get((target, name))):
+                calls.append(Call(module, name, units.get(name), link))
+    return calls
+
+
+def _target(runtimes: Runtimes, module: Module, module_id: str) -> Module | None:
+    name = REGISTER_LINKED + module_id
+    number = next((number for number, _ in module.dynamic.find(name)), None) or module.dynamic.imports.get(
+        name
+    )
+    if number is None:
+        return module
+    definition = runtimes.process.bind(module, number)
+    if definition and definition.module is not module and number not in module.dynamic.slots_by_symbol:
+        return module
+    return definition.module if definition else None
+
+
+def _groups(strays: list[Call]) -> list[list[Call]]:
+    """Calls that have a module in common, directly or through others, are one fault."""
+    groups: list[tuple[set[Module], list[Call]]] = []
+    for call in strays:
+        modules, calls = {call.module, call.link.module}, [call]
+        for group in [group for group in groups if group[0] & modules]:
+            groups.remove(group)
+            modules, calls = modules | group[0], group[1] + calls
+        groups.append((modules, calls))
+    return [calls for _, calls in groups]

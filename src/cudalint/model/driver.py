@@ -1,0 +1,136 @@
+"""Which image the driver takes for a GPU, or which error it gives.
+
+For each unit it takes a cubin that fits; else it compiles PTX for that GPU or an older one, if it knows the PTX's
+ISA version. If a device-linked unit has no cubin that fits, it links again from the unit's inputs, leaving out
+those that have nothing for the GPU.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from cudalint import platform
+from cudalint.binary import Unit
+from cudalint.formats.fatbin import Image
+from cudalint.model import device_symbols
+from cudalint.platform import Driver
+
+NO_KERNEL_IMAGE, PTX_TOO_NEW, LINK_FAILED, NOT_FOUND = 209, 222, 300, 500
+
+Status = Literal["native", "jit", "unknown", "fails"]
+Cause = Literal["", "no-image", "ptx-too-new", "inputs-too-new", "undefined-symbol", "left-out"]
+
+
+class Outcome(NamedTuple):
+    status: Status
+    image: Image | None = None
+    """The image that is taken, or the PTX that is too new. None where the driver links again."""
+    cause: Cause = ""
+    error: int = 0
+    """The CUDA error that a launch gets."""
+    symbols: tuple[str, ...] = ()
+    """For "undefined-symbol", those symbols."""
+
+    @property
+    def runs(self) -> bool:
+        return self.status in ("native", "jit")
+
+
+def choose(images: Sequence[Image], capability: int, driver: Driver | None) -> Outcome:
+    """What the driver does with one container. Without a driver, one that is new enough is assumed."""
+    index, status = _choose(tuple((i.kind, i.arch, i.suffix, i.version) for i in images), capability, driver)
+    if status != "fails":
+        return Outcome(status, None if index is None else images[index])
+    if index is None:
+        return Outcome(status, None, "no-image", NO_KERNEL_IMAGE)
+    return Outcome(status, images[index], "ptx-too-new", PTX_TOO_NEW)
+
+
+@lru_cache(maxsize=4096)
+def _choose(
+    targets: tuple[tuple[str, int, str, tuple[int, int]], ...], capability: int, driver: Driver | None
+) -> tuple[int | None, Status]:
+    """Cached, since the thousands of units in a library have only a few lists of targets among them."""
+    unsure = False
+    too_new = None
+    best_first = sorted(
+        enumerate(targets), key=lambda item: (item[1][0] == "cubin", *item[1][1:3]), reverse=True
+    )
+    for index, (kind, arch, suffix, version) in best_first:
+        if kind == "cubin":
+            if fits := platform.cubin_runs_on(arch, suffix, capability):
+                return index, "native"
+        elif kind == "ptx":
+            if fits := platform.ptx_runs_on(arch, suffix, capability):
+                if fits := driver is None or platform.driver_reads_ptx(driver, version):
+                    return index, "jit"
+                too_new = index if too_new is None else too_new
+        else:
+            fits = False if kind == "lto" else None
+        unsure = unsure or fits is None
+    return (None, "unknown") if unsure else (too_new, "fails")
+
+
+def outcomes(unit: Unit, capability: int, driver: Driver | None) -> dict[Unit, Outcome]:
+    """The fate of one of `Binary.loaded_units`; for a device link, that of each input, as they can differ."""
+    own = choose(unit.images, capability, driver)
+    if unit.damage:
+        return {unit: Outcome("unknown")}
+    if not unit.inputs:
+        awaits_link = unit.role == "relocatable" and any(
+            image.kind == "lto" and image.arch <= capability for image in unit.images
+        )
+        # Inputs in another file are out of view, and LTO-IR becomes a cubin in the device link.
+        return {unit: Outcome("unknown") if not own.runs and (awaits_link or unit.input_ids) else own}
+    if own.runs and own.image:
+        return {part: _in_linked_image(unit, own, own.image, part) for part in unit.inputs}
+    if own.status == "unknown":
+        return dict.fromkeys(unit.inputs, own)
+    return _link_again(unit, capability, driver)
+
+
+def offered_to_link(unit: Unit, arch: int) -> Image | None:
+    """The image that nvlink takes from a -dc object when it links for an architecture."""
+    plain = [image._replace(suffix="") if image.arch == arch else image for image in unit.images]
+    chosen = choose(plain, arch, None).image
+    if chosen is None:
+        return next((image for image in unit.images if image.kind == "lto" and image.arch <= arch), None)
+    return unit.images[plain.index(chosen)]
+
+
+def _in_linked_image(link: Unit, outcome: Outcome, image: Image, part: Unit) -> Outcome:
+    """nvlink only warns about an input that lacks its architecture, and writes a cubin without it."""
+    offered = offered_to_link(part, image.arch)
+    if (
+        not part.images
+        or (offered and offered.kind != "ptx")
+        or not link.kernels_in(image).isdisjoint(part.kernels)
+    ):
+        return outcome
+    return Outcome("fails", None, "left-out", NOT_FOUND) if part.kernels else outcome
+
+
+def _link_again(link: Unit, capability: int, driver: Driver | None) -> dict[Unit, Outcome]:
+    chosen = {part: choose(part.images, capability, driver) for part in link.inputs}
+    taken = {part: outcome.image for part, outcome in chosen.items() if outcome.runs and outcome.image}
+    if not any(part.images for part in link.inputs):
+        return dict.fromkeys(chosen, Outcome("fails", None, "no-image", NO_KERNEL_IMAGE))
+    for part, outcome in chosen.items():
+        if outcome.status == "unknown" or outcome.cause == "ptx-too-new":
+            return dict.fromkeys(chosen, outcome)
+        if driver and outcome.status == "native" and not part.is_device_runtime:
+            branch = platform.branch_for_toolkit(part.toolkit) if part.toolkit else None
+            if branch is None:
+                return dict.fromkeys(chosen, Outcome("unknown"))
+            if branch > driver.branch:
+                return dict.fromkeys(chosen, Outcome("fails", None, "inputs-too-new", NO_KERNEL_IMAGE))
+    # With every input there, an undefined symbol has nothing to do with the GPU.
+    if len(taken) < len(chosen) and len(link.inputs) == len(link.input_ids):
+        if missing := device_symbols.unresolved(taken):
+            return dict.fromkeys(
+                chosen, Outcome("fails", None, "undefined-symbol", LINK_FAILED, tuple(missing))
+            )
+    left_out = Outcome("fails", None, "no-image", NOT_FOUND)
+    return {part: outcome if part in taken else left_out for part, outcome in chosen.items()}

@@ -1,0 +1,226 @@
+"""What glibc's loader does: which modules a process gets, and which definition each symbol binds to.
+
+Every module has a list of *scopes*, and a symbol binds to the first definition in them, weak or not. The global
+scope is the executable and its needs, breadth first. A library opened with dlopen searches the global scope as it
+then is, and next its own needs; RTLD_GLOBAL then adds these to the global scope.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from cudalint.binary import Module
+from cudalint.formats import elf
+from cudalint.formats.dynamic import Version, gnu_hash
+from cudalint.model.search import Found, LibrarySearch
+
+Entry = Literal["executable", "linked", "preloaded", "local", "global"]
+"""How a module that nothing needs comes into the process. The last two are dlopen's modes."""
+
+
+class Definition(NamedTuple):
+    module: Module
+    symbol: elf.Symbol
+
+
+class Scope:
+    """Modules in lookup order. It only grows, so its first N modules are the scope as it once was."""
+
+    def __init__(self) -> None:
+        self.modules: list[Module] = []
+        self.position: dict[Module, int] = {}
+        self._first_with_hash: dict[int, int] = {}
+        self._indexed = 0
+
+    def add(self, module: Module) -> None:
+        if module not in self.position:
+            self.position[module] = len(self.modules)
+            self.modules.append(module)
+
+    def index(self, length: int) -> dict[int, int]:
+        """For each symbol hash in the first `length` modules or more, the position of the first that has it."""
+        for position in range(self._indexed, length):
+            new = set(self.modules[position].dynamic.hashes[1]).difference(self._first_with_hash)
+            self._first_with_hash.update(dict.fromkeys(new, position))
+        self._indexed = max(self._indexed, length)
+        return self._first_with_hash
+
+    def candidates(self, name: str, length: int) -> Sequence[Module]:
+        return self.modules[self.index(length).get(gnu_hash(name) | 1, length) : length]
+
+
+class Process:
+    def __init__(self, search: LibrarySearch) -> None:
+        self.search = search
+        self.executable: Module | None = None
+        self.entries: dict[Module, Entry] = {}
+        self.chains: dict[Module, tuple[Found, ...]] = {}
+        """Each module, in load order, with the chain of modules that brought it in."""
+        self.needs: dict[Module, list[Module]] = {}
+        self.missing: dict[Module, list[str]] = {}
+        self.start_order: list[Module] = []
+        """The order in which the modules' constructors run."""
+        self._by_name: dict[str, Module] = {}
+        self._global = Scope()
+        self._scopes: dict[Module, list[tuple[Scope, int]]] = {}
+        self._interposed: dict[Module, dict[int, Definition]] = {}
+
+    @property
+    def modules(self) -> list[Module]:
+        return list(self.chains)
+
+    def start(self, executable: Module | None, linked: Sequence[Module] = ()) -> None:
+        """Load a program. `linked` are taken as further needs of it; without an executable, as its only ones."""
+        self.executable = executable
+        first: list[Module] = []
+        if executable:
+            self._enter(executable, "executable")
+            first = [executable, *self._resolve_needs(executable)]
+        for library in linked:
+            self._enter(library, "linked")
+        closure = self._closure([*first, *linked])
+        for module in closure:
+            self._global.add(module)
+        self._finish(closure, [(self._global, len(closure))])
+
+    def open(self, library: Module, entry: Entry) -> None:
+        """dlopen, which is global unless `entry` is "local"."""
+        self._enter(library, entry)
+        own = Scope()
+        for module in self._closure([library]):
+            own.add(module)
+        self._finish(own.modules, [(self._global, len(self._global.modules)), (own, len(own.modules))])
+        for module in own.modules if entry != "local" else ():
+            self._global.add(module)
+
+    def _enter(self, module: Module, entry: Entry) -> None:
+        if module not in self.chains:
+            self.entries[module] = entry
+            self._add(
+                Found(module, module.path),
+                self.chains[self.executable] if self.executable in self.chains else (),
+            )
+
+    def _add(self, found: Found, parents: tuple[Found, ...]) -> None:
+        if found.module not in self.chains:
+            self.chains[found.module] = (found, *parents)
+            if soname := found.module.dynamic.soname:
+                self._by_name.setdefault(soname, found.module)
+
+    def _resolve_needs(self, module: Module) -> list[Module]:
+        if module not in self.needs:
+            self.needs[module] = []
+            for name in module.dynamic.needed:
+                if found := self.would_open(module, name):
+                    self._add(found, self.chains[module])
+                    self._by_name[name] = found.module
+                    self.needs[module].append(found.module)
+                else:
+                    self.missing.setdefault(module, []).append(name)
+        return self.needs[module]
+
+    def would_open(self, module: Module, name: str) -> Found | None:
+        """The library that `module` gets when it asks for `name`, as a need or through dlopen."""
+        if loaded := self._by_name.get(name):
+            return self.chains[loaded][0]
+        return self.search.find(name, self.chains[module])
+
+    def _closure(self, first: Sequence[Module]) -> list[Module]:
+        seen = dict.fromkeys(first)
+        queue = deque(seen)
+        while queue:
+            for need in self._resolve_needs(queue.popleft()):
+                if need not in seen:
+                    seen[need] = None
+                    queue.append(need)
+        return list(seen)
+
+    def _finish(self, closure: Sequence[Module], scopes: list[tuple[Scope, int]]) -> None:
+        """Constructors run from the end of the list, but each module's needs before it."""
+        for last in reversed(closure):
+            stack = [(last, iter(self.needs[last]))] if last not in self._scopes else []
+            self._scopes.setdefault(last, scopes)
+            while stack:
+                need = next((need for need in stack[-1][1] if need not in self._scopes), None)
+                if need is None:
+                    self.start_order.append(stack.pop()[0])
+                else:
+                    self._scopes[need] = scopes
+                    stack.append((need, iter(self.needs[need])))
+
+    def searched_by(self, module: Module) -> Iterator[Module]:
+        """The modules in which its symbols are looked up, in order."""
+        return (other for scope, length in self._scopes[module] for other in scope.modules[:length])
+
+    def bind(self, module: Module, symbol_number: int) -> Definition | None:
+        """The definition that a module's reference to one of its dynamic symbols reaches."""
+        symbol = module.dynamic.symbols[symbol_number]
+        if symbol.defined and (
+            module.dynamic.symbolic or symbol.visibility or symbol.binding == elf.STB_LOCAL
+        ):
+            return Definition(module, symbol)
+        return self._look_up(module, symbol_number, skip=None)
+
+    def original_of(self, executable: Module, symbol_number: int) -> Definition | None:
+        """The library variable of which a COPY relocation gave the executable a copy."""
+        return self._look_up(executable, symbol_number, skip=executable)
+
+    def _look_up(self, module: Module, symbol_number: int, skip: Module | None) -> Definition | None:
+        name, version = module.dynamic.symbols[symbol_number].name, module.dynamic.version(symbol_number)
+        for scope, length in self._scopes[module]:
+            for other in scope.candidates(name, length):
+                if other is not skip and (symbol := _offered(other, name, version)):
+                    return Definition(other, symbol)
+        return None
+
+    def interposed(self, module: Module) -> dict[int, Definition]:
+        """The symbols that a module defines and uses, but for which it gets another module's definition."""
+        if module not in self._interposed:
+            bound = ((number, self.bind(module, number)) for number in self._contested(module))
+            self._interposed[module] = {
+                number: won for number, won in bound if won and won.module is not module
+            }
+        return self._interposed[module]
+
+    def _contested(self, module: Module) -> list[int]:
+        """The symbols whose hash an earlier module has too. Comparing hashes spares decoding every name."""
+        contested: set[int] = set()
+        for scope, length in self._scopes[module] if not module.dynamic.symbolic else ():
+            before = min(scope.position.get(module, length), length)
+            first = scope.index(before)
+            if before:
+                hashed = zip(*module.dynamic.hashes, strict=True)
+                contested.update([number for number, value in hashed if first.get(value, before) < before])
+            if before < length:
+                break
+        used = sorted(contested.intersection(module.dynamic.slots_by_symbol)) if contested else []
+        return [number for number in used if module.dynamic.symbols[number].defined]
+
+    def entry_of(self, module: Module) -> Module:
+        """The module that nothing needs, and through which this one came in."""
+        return next(link.module for link in self.chains[module] if link.module in self.entries)
+
+
+def _offered(module: Module, name: str, wanted: Version) -> elf.Symbol | None:
+    """A non-PIE executable's undefined symbol with a value is passed over: it only leads on to the definition."""
+    versions = [
+        (module.dynamic.version(number), symbol)
+        for number, symbol in module.dynamic.find(name)
+        if symbol.defined and symbol.visible
+    ]
+    if wanted.name:
+        fitting = [symbol for version, symbol in versions if version.name in (wanted.name, "")]
+    else:
+        current = [symbol for version, symbol in versions if not version.hidden]
+        fitting = [symbol for version, symbol in versions if version.number <= 2] or current[
+            : len(current) == 1
+        ]
+    return fitting[0] if fitting else None
+
+
+def library_names(module: Module) -> set[str]:
+    """The names by which another module may ask for it."""
+    return {module.dynamic.soname or os.path.basename(module.path), os.path.basename(module.path)}
