@@ -63,13 +63,13 @@ def _faults(what: str) -> Iterator[None]:
         raise FormatError(f"{what} ({cause})") from error
 
 
-def members(path: str, spend: Spend) -> Iterator[Member]:
-    """The files and links in an archive. A compressed file that is no tar archive has none."""
+def members(path: str, spend: Spend, expected: bool) -> Iterator[Member]:
+    """The files and links in an archive. Unless one is `expected`, other compressed files have none."""
     with _faults("truncated or corrupt archive"), open(path, "rb") as file:
         wrapping = wrapping_of(file.read(HEAD_BYTES))
         file.seek(0)
         if wrapping != "zip":
-            yield from _tar_members(_decompressed(file, wrapping), spend)
+            yield from _tar_members(_decompressed(file, wrapping), spend, expected)
             return
         with zipfile.ZipFile(file) as archive:
             if len(archive.infolist()) > MEMBERS:
@@ -80,7 +80,7 @@ def members(path: str, spend: Spend) -> Iterator[Member]:
                 return
             for part in sorted(parts):
                 with archive.open(part) as packed:
-                    yield from _tar_members(_decompressed(packed, "zstd"), spend, must_be_tar=True)
+                    yield from _tar_members(_decompressed(packed, "zstd"), spend, expected=True)
 
 
 def _is_conda_part(name: str) -> bool:
@@ -220,9 +220,11 @@ class _Forward:
             pass
 
 
-def _tar_members(stream: IO[bytes], spend: Spend, must_be_tar: bool = False) -> Iterator[Member]:
+def _tar_members(stream: IO[bytes], spend: Spend, expected: bool) -> Iterator[Member]:
     forward = _Forward(stream, spend)
-    if not must_be_tar and wrapping_of(forward.head) != "tar":
+    if wrapping_of(forward.head) != "tar" and forward.head != bytes(tarfile.BLOCKSIZE):
+        if expected:
+            raise FormatError("compressed, but what it holds is no tar archive, or is cut short")
         return
     with tarfile.open(fileobj=cast(IO[bytes], forward), mode="r:") as archive:
         for _ in range(MEMBERS):

@@ -22,7 +22,7 @@ class Pe(NamedTuple):
 
 
 def may_have_section(source: Source, name: str) -> bool:
-    """Spares importing LIEF, which takes half a second, for the launchers that every Python environment has."""
+    """Spares half a second of importing LIEF for the launchers that every Python environment has."""
     return name.encode() in source.peek(0, _HEADERS_BYTES)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 
 from cudalint.errors import CudalintError
 from cudalint.formats import elf
@@ -43,7 +44,7 @@ def _split(groups: Groups, key: Callable[[InputFile], Hashable]) -> list[Sequenc
         for file in group:
             try:
                 part = key(file)
-            except (OSError, CudalintError):  # It stays, to be reported when it is read.
+            except OSError:  # It stays, to be reported when it is read.
                 part = file
             parts.setdefault(part, []).append(file)
         result += parts.values()
@@ -77,11 +78,9 @@ def _digest(file: InputFile) -> bytes:
 
 def _origin(file: InputFile) -> str:
     """The folder of a file that looks for others beside itself: a copy elsewhere may find other ones."""
-    head = read_head(file.path)
-    looks_nearby = head.startswith(b"!<thin>")
-    if elf.is_supported(head):
+    looks_nearby = read_head(file.path).startswith(b"!<thin>")
+    with suppress(CudalintError):  # Not ELF, or too broken to look for anything.
         dynamic = Dynamic(elf.Elf(Source.open(file.path, file.name)))
-        looks_nearby = any(
-            "ORIGIN" in path for path in (*dynamic.needed, *dynamic.rpath, *(dynamic.runpath or ()))
-        )
+        paths = (*dynamic.needed, *dynamic.rpath, *(dynamic.runpath or ()))
+        looks_nearby = any("ORIGIN" in path for path in paths)
     return os.path.dirname(os.path.realpath(file.path)) if looks_nearby else ""

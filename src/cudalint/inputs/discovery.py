@@ -42,7 +42,7 @@ class _Discovery:
         elif path not in self._exclusion:
             self._add_named(path)
 
-    def _add_named(self, path: str) -> None:
+    def _add_named(self, path: str, spelled_out: bool = True) -> None:
         file = InputFile(path, path)
         try:
             mode = os.stat(path).st_mode
@@ -58,7 +58,7 @@ class _Discovery:
         elif detect(head) or not stat.S_ISREG(mode):
             self._inputs.named.append(file)
         elif wrapping_of(head):
-            self._archives[file] = True
+            self._archives[file] = spelled_out or path.endswith(PACKAGE_SUFFIXES)
         elif skipped := unlike_its_name(path, head):
             self._inputs.skipped.append(skipped._replace(unreadable=True))
         else:
@@ -77,7 +77,7 @@ class _Discovery:
             self._inputs.skipped.append(Skipped(pattern, NO_MATCH))
         for path in matches:
             if path not in self._exclusion:
-                self._add_named(path)
+                self._add_named(path, spelled_out=False)
 
     def _collect(self, tree: Tree) -> None:
         from cudalint.inputs.owners import Owner, owners_of

@@ -129,9 +129,7 @@ class _Unpacker:
 
     def _read(self, archive: Archive, package: Unpacked, inner: dict[str, str], budget: _Budget) -> None:
         later: dict[tuple[int, int], tuple[str, list[Member]]] = {}
-        count = 0
-        for member in members(archive.file.path, budget.spend):
-            count += 1
+        for member in members(archive.file.path, budget.spend, archive.expected):
             budget.spend(0)
             name = member.path.removeprefix("./")
             if member.link is not None:
@@ -152,8 +150,6 @@ class _Unpacker:
                 package.files[name] = Stored(path, role, _machine(member.head))
             else:
                 inner[name] = path
-        if not count and archive.expected and not archive.file.name.endswith(PACKAGE_SUFFIXES):
-            raise FormatError("a compressed file, but no package or tar archive")
         self._write_all(dict(later.values()), package, inner, budget)
 
     def _write_all(
