@@ -62,7 +62,7 @@ def stable_symbol(symbol: str) -> str:
         rest = symbol[match.start("id") + int(match["length"]) :]
         symbol = f"__nv_static_{_source_name(match)}{rest}"
     if "_GLOBAL__N__" in symbol or "_INTERNAL_" in symbol:
-        symbol = _without_private_namespaces(symbol)
+        symbol = _without_private_namespaces(re.sub(r"^_Z\d+(?=__device_stub__)", "", symbol))
     return symbol
 
 

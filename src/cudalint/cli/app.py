@@ -48,8 +48,9 @@ def dispatch(argv: list[str]) -> int:
 
 def _register(app: typer.Typer, name: str) -> None:
     function = getattr(import_module(f"cudalint.cli.{name}"), name)
-    # The options of a link command are not ours, even without `--` before it.
-    app.command(name, context_settings={**_HELP, "allow_interspersed_args": name != "link"})(function)
+    # What looks like an option in a link command or a pasted message is not ours, even without `--`.
+    foreign = {"allow_interspersed_args": name != "link", "ignore_unknown_options": name == "explain"}
+    app.command(name, context_settings=_HELP | foreign)(function)
 
 
 def _whole_program() -> TyperGroup:
