@@ -1,0 +1,1 @@
+"""Seeded random programs, to find where cudalint's models and a GPU disagree."""

@@ -1,0 +1,95 @@
+"""A seed's pool of compiled units. Programs share them, since compiling is most of the cost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import TypeVar
+
+from tools.fixtures.cases import VARIABLES
+
+T = TypeVar("T")
+
+UNITS_PER_TOOLKIT = {"11.8": 50, "12.0": 25, "12.9": 50, "13.0": 55, "13.2": 15}
+KINDS = {"plain": 3, "extern_c": 2, "template": 4, "static": 2}
+ARCHITECTURES = {
+    "-arch=sm_90": 12,
+    "-gencode arch=compute_90,code=sm_90": 3,
+    "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90": 3,
+    "-arch=sm_80": 3,
+    "-gencode arch=compute_75,code=compute_75": 5,
+    "": 2,
+    "-gencode arch=compute_80,code=sm_80": 1,
+}
+
+
+def pick(random: Random, weights: Mapping[T, float]) -> T:
+    return random.choices(list(weights), list(weights.values()))[0]
+
+
+@dataclass(frozen=True)
+class Unit:
+    number: int
+    toolkit: str
+    kind: str
+    value: int
+    launch: str
+    rdc: bool
+    architectures: str
+    position: str
+    """-fPIC, or for a unit that only a program can take, -fPIE or -fno-pie."""
+    flags: str
+
+    @property
+    def name(self) -> str:
+        return f"unit{self.number}"
+
+    @property
+    def source(self) -> str:
+        macros = {
+            f"KIND_{self.kind}": 1,
+            f"LAUNCH_{self.launch}": 1,
+            "VALUE": self.value,
+            "LAUNCHER": f"launch_{self.kind}",
+            "OWN_KERNEL": f"own_{self.name}",
+            "OWN_VALUE": 100 + self.number,
+            "CHECK_UNIT": f"check_{self.name}",
+        }
+        return (
+            "".join(f"#define {name} {value}\n" for name, value in macros.items()) + '#include "unit.cuh"\n'
+        )
+
+    @property
+    def command(self) -> str:
+        mode = "-dc" if self.rdc else "-c"
+        options = f"{self.architectures} {self.flags} -Xcompiler {self.position}"
+        return f"nvcc-{self.toolkit} {options} {mode} {self.name}.cu -o {self.name}.o"
+
+
+def draw_pool(random: Random) -> list[Unit]:
+    toolkits = [toolkit for toolkit, count in UNITS_PER_TOOLKIT.items() for _ in range(count)]
+    return [_draw_unit(random, number, toolkit) for number, toolkit in enumerate(toolkits)]
+
+
+def _draw_unit(random: Random, number: int, toolkit: str) -> Unit:
+    launches = {"chevrons": 10, "address": 3, "launcher": 4, "idle": 2, "lend": 2, "borrow": 2}
+    launch = pick(random, launches | {"archive": 4, "nested": 1})
+    flags = [
+        pick(random, {"-O0": 2, "-O2": 2, "-O3": 2}),
+        pick(random, {"": 8, "-Xcompiler -fvisibility=hidden": 2, "-Xcompiler -fvisibility=protected": 1}),
+        pick(random, {"": 4, "-Xcompiler -fno-plt": 1}),
+        pick(random, {"": 3, "-Xcompiler -fcf-protection=full,-fstack-protector-strong": 1}),
+        pick(random, {"": 8, "-Xcompiler -fno-semantic-interposition": 1}),
+        pick(random, {"": 5, "-Xcompiler -ffunction-sections": 1}),
+        pick(random, {"": 1, VARIABLES["unhide"]: 1}) if toolkit.startswith("13") else "",
+    ]
+    return Unit(
+        number=number,
+        toolkit=toolkit,
+        kind=pick(random, KINDS),
+        value=pick(random, {1: 3, 2: 1}),
+        launch=launch,
+        rdc=launch in ("archive", "nested") or random.random() < 0.2,
+        architectures=pick(random, ARCHITECTURES),
+        position="-fPIC" if launch == "lend" else pick(random, {"-fPIC": 8, "-fPIE": 1, "-fno-pie": 1}),
+        flags=" ".join(filter(None, flags)),
+    )
