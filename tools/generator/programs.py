@@ -76,7 +76,7 @@ def _draw_modules(random: Random, pool: list[Unit], toolkit: str) -> list[Module
         return 12 if {"kind": unit.kind == kind, "rdc": unit.rdc, "ptx-only": ptx_only}[favoured] else 1
 
     modules = []
-    for name in [PROGRAM, *"abc"[: pick(random, {1: 2, 2: 5, 3: 3})]]:
+    for name in [PROGRAM, *"xyz"[: pick(random, {1: 2, 2: 5, 3: 3})]]:
         version = pick(random, UNITS_PER_TOOLKIT) if mixed_toolkits else toolkit
         usable = [u for u in pool if u.toolkit == version and (name == PROGRAM or u.position == "-fPIC")]
         units = [pick(random, {unit: weight(unit) for unit in usable})]
@@ -89,7 +89,7 @@ def _draw_modules(random: Random, pool: list[Unit], toolkit: str) -> list[Module
         lender = next((module for module in modules[1:] if module.has("lend")), None)
         if lender is None:
             lenders = {u: 50 if u.toolkit == toolkit else 1 for u in pool if u.launch == "lend"}
-            lender = Module("d", [pick(random, lenders)], random.random() < shared_runtimes)
+            lender = Module("lender", [pick(random, lenders)], random.random() < shared_runtimes)
             modules[3:] = [lender]
         for module in borrowers:
             module.needs.append(lender.name)
