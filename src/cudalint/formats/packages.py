@@ -29,7 +29,14 @@ TAR_HEADER_BYTES = 16 * limits.MIB
 _CHUNK = limits.MIB
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _FAULTS: tuple[type[Exception], ...] = (
-    *(zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, isal_zlib.error, zstandard.ZstdError),
+    *(
+        zipfile.BadZipFile,
+        tarfile.TarError,
+        lzma.LZMAError,
+        zlib.error,
+        cast(type[Exception], isal_zlib.error),
+        zstandard.ZstdError,
+    ),
     *(EOFError, OSError, ValueError, OverflowError, RuntimeError, IndexError, struct.error),
 )
 

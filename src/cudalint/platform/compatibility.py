@@ -42,6 +42,15 @@ def current_gpus() -> tuple[Gpu, ...]:
     return tuple(gpu for gpu in known_gpus() if chips()[gpu.capability].last_branch is None)
 
 
+def tegra_gpus() -> tuple[Gpu, ...]:
+    return tuple(sorted({Gpu(chip.capability, chip.products[0]) for chip in chips().values() if chip.tegra}))
+
+
+def future_gpu() -> Gpu:
+    """One of the next major version, which only plain PTX can serve."""
+    return Gpu((max(chips()) // 10 + 1) * 10, "future GPUs")
+
+
 def generation_of(capability: int) -> str | None:
     chip = chips().get(capability)
     return chip.generation if chip else None
@@ -101,6 +110,12 @@ def branch_for_runtime(major: int) -> int | None:
     return branch
 
 
+def branch_for_gpu(capability: int) -> int | None:
+    """The branch of the first toolkit that targets it; for the oldest GPUs, that of the oldest known one."""
+    chip = chips().get(capability)
+    return branch_for_toolkit(chip.since) if chip else None
+
+
 def branch_for_zstd() -> int:
     return int(tables()["zstd_branch"])
 
@@ -121,7 +136,7 @@ def driver_knows_gpu(driver: Driver, capability: int) -> bool | None:
         return None
     if chip.last_branch is not None and driver.branch >= chip.last_branch + _BRANCH_WIDTH:
         return False
-    first = branch_for_toolkit(chip.since)
+    first = branch_for_gpu(capability)
     if first is not None and driver.branch >= first:
         return True
     # The oldest toolkit in the table stands for all earlier ones.

@@ -7,10 +7,16 @@ from typing import NamedTuple
 
 from cudalint.platform.data import tables
 
+_LINUX_NAME = r"lib(.+?)(?:[-.][0-9a-f]{8})*\.so(?:\.(\d+)[\d.]*)?"
+# cudart64_110.dll is version 11.0, and nvrtc64_120_0.dll is 12.0.
+_WINDOWS_NAME = r"(.+?)(?:64_(\d\d?)[\d_]*)?(?:-[0-9a-f]{32})?\.(?:dll|DLL)"
+
 
 class CudaLibrary(NamedTuple):
     name: str
     """Without "lib", hash and version: cudart, cublasLt, cuda."""
+    version: str
+    """The first number of its soname, if it has one."""
     is_driver: bool = False
     wheel: str = ""
     """The project that ships it, without any -cuNN suffix."""
@@ -23,15 +29,16 @@ class CudaLibrary(NamedTuple):
 
 @cache
 def cuda_library(soname: str) -> CudaLibrary | None:
-    """What a soname or file name stands for, under auditwheel's hashes too; None if it is not NVIDIA's."""
-    match = re.fullmatch(r"lib(.+?)(?:[-.][0-9a-f]{8})*\.so(?:\.(\d+)[\d.]*)?", soname.rpartition("/")[2])
+    """What a soname or file name stands for, with a vendored copy's hash too; None if it is not NVIDIA's."""
+    file = soname.rpartition("/")[2]
+    match = re.fullmatch(_LINUX_NAME, file) or re.fullmatch(_WINDOWS_NAME, file)
     if match is None:
         return None
-    name, version = match.groups()
+    name, version = match[1], match[2] or ""
     if any(fnmatchcase(name, pattern) for pattern in tables()["driver_libraries"]):
-        return CudaLibrary(name, is_driver=True)
+        return CudaLibrary(name, version, is_driver=True)
     for row in tables()["libraries"]:
         if any(fnmatchcase(name, pattern) for pattern in row["names"]):
             majors = tuple(int(major) for major, known in row.get("sonames", {}).items() if known == version)
-            return CudaLibrary(name, False, row["wheel"], row.get("extra", ""), row["conda"], majors)
+            return CudaLibrary(name, version, False, row["wheel"], row.get("extra", ""), row["conda"], majors)
     return None

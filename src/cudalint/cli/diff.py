@@ -1,0 +1,53 @@
+"""`cudalint diff`."""
+
+from typing import Annotated
+
+import typer
+
+from cudalint.cli import listing
+from cudalint.cli.progress import progress_bar
+from cudalint.cli.terminal import write_stdout
+from cudalint.inputs.records import Progress
+from cudalint.inventory.comparison import compare
+from cudalint.inventory.records import Inventory
+from cudalint.inventory.saved import is_saved_inventory, load_inventory
+from cudalint.inventory.survey import Detail, take_inventory
+from cudalint.patterns import matches_path
+from cudalint.report.comparison import render_json, render_text
+
+_SIDE = "A binary, folder or package, or what `inspect --format json` wrote."
+
+
+def diff(
+    old: Annotated[str, typer.Argument(metavar="OLD", help=_SIDE)],
+    new: Annotated[str, typer.Argument(metavar="NEW", help=_SIDE)],
+    exclude: listing.Exclude = None,
+    format: listing.TextOrJson = "text",
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show every kernel, in full.")] = False,
+    color: listing.Color = "auto",
+) -> None:
+    """Show what a new build has lost or now demands. A regression gives exit code 1."""
+    with progress_bar() as progress:
+        before, after = (_inventory(path, exclude or [], progress) for path in (old, new))
+    result = compare(before, after)
+    if format == "json":
+        write_stdout(render_json(result, before["skipped"] + after["skipped"]))
+    elif before["binaries"] and after["binaries"]:
+        write_stdout(render_text(result, listing.style(color), verbose))
+    complete = [
+        listing.report_problems(side["skipped"], bool(side["binaries"]), [path])
+        for side, path in ((before, old), (after, new))
+    ]
+    raise typer.Exit(2 if not all(complete) else 1 if result.regressions else 0)
+
+
+def _inventory(path: str, exclude: list[str], progress: Progress | None) -> Inventory:
+    if not is_saved_inventory(path):
+        return take_inventory([path], Detail(symbols=True), exclude, progress)
+    saved = load_inventory(path)
+    kept = [
+        entry
+        for entry in saved["binaries"]
+        if not any(matches_path(entry["path"], pattern) for pattern in exclude)
+    ]
+    return Inventory(binaries=kept, skipped=saved["skipped"])

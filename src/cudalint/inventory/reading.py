@@ -1,0 +1,42 @@
+"""Opens every binary that some paths hold, so that one bad file never hides the others."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from cudalint.binary import Archive, Binary, open_binary
+from cudalint.errors import ForeignFileError, InputError
+from cudalint.findings import Skipped
+from cudalint.formats.source import File
+from cudalint.inputs.records import Inputs, Package, Progress
+
+Result = TypeVar("Result")
+
+
+def read_each(
+    inputs: Inputs, read: Callable[[Binary, Package | None], Result], progress: Progress | None
+) -> Iterator[Result]:
+    """What `read` makes of each binary. Those that fail are added to `inputs.skipped`."""
+    files = [(file, None) for file in inputs.named] + [
+        (file, collection.package) for collection in inputs.collections for file in collection.files
+    ]
+    for number, (file, package) in enumerate(files):
+        if progress:
+            progress("Reading", number, len(files))
+        try:
+            binary = open_binary(file.path, file.name)
+            result = read(binary, package)
+            if isinstance(binary.source.store, File) and binary.source.store.changed():
+                raise InputError(file.name, "changed while it was being read")
+        except InputError as error:
+            if number < len(inputs.named) or not isinstance(error, ForeignFileError):
+                inputs.skipped.append(Skipped(error.path, error.cause))
+            continue
+        for member in binary.unreadable_members if isinstance(binary, Archive) else ():
+            inputs.skipped.append(Skipped(member.path, member.cause))
+        for unit in binary.units:
+            if unit.container.damage:
+                inputs.skipped.append(
+                    Skipped(unit.source.name, f"a fatbin is damaged: {unit.container.damage}")
+                )
+                break
+        yield result

@@ -1,0 +1,92 @@
+"""An inventory, in the shape in which it is saved: see schemas/inventory.schema.json."""
+
+from collections.abc import Iterable
+from typing import Literal, NotRequired, TypedDict
+
+from cudalint.findings import Skipped
+
+SCHEMA_VERSION = 1
+
+Support = Literal["native", "jit", "partial", "no", "unknown"]
+Linkage = Literal["static", "shared", "none"]
+LinkState = Literal["none", "linked", "pending", "missing"]
+
+
+class GpuSupport(TypedDict):
+    capability: int
+    name: str
+    generation: str
+    tegra: bool
+    status: Support
+    oldest_driver: int | None
+
+
+class Target(TypedDict):
+    target: str
+    kind: str
+    images: int
+    stored_bytes: int
+    unpacked_bytes: int
+
+
+class ImageEntry(TypedDict):
+    target: str
+    kind: str
+    version: str
+    compression: str
+    debug: bool
+    stored_bytes: int
+    unpacked_bytes: int
+
+
+class UnitEntry(TypedDict):
+    file: str
+    offset: int
+    role: str
+    source_file: str | None
+    images: list[ImageEntry]
+
+
+class Kernel(TypedDict):
+    name: str
+    demangled: str
+    targets: list[str]
+
+
+class BinaryEntry(TypedDict):
+    path: str
+    package: str | None
+    kind: str
+    machine: str | None
+    bytes: int
+    fatbins: int
+    toolkits: list[str]
+    runtime: Linkage
+    runtime_library: str | None
+    cuda_libraries: list[str]
+    device_link: LinkState
+    debug: bool
+    oldest_driver: int | None
+    sass: list[str]
+    ptx: list[str]
+    targets: list[Target]
+    gpus: list[GpuSupport]
+    kernel_count: NotRequired[int]
+    exported_kernels: NotRequired[list[str]]
+    units: NotRequired[list[UnitEntry]]
+    kernels: NotRequired[list[Kernel]]
+
+
+class Problem(TypedDict):
+    path: str
+    reason: str
+    unreadable: bool
+
+
+class Inventory(TypedDict):
+    binaries: list[BinaryEntry]
+    skipped: list[Problem]
+
+
+def problems(skipped: Iterable[Skipped]) -> list[Problem]:
+    return [Problem(path=path, reason=reason, unreadable=unreadable) for path, reason, unreadable in skipped]

@@ -1,0 +1,178 @@
+"""Takes the inventory of binaries."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cudalint import platform
+from cudalint.binary import Binary, Module, Unit
+from cudalint.binary.host_file import HostFile
+from cudalint.binary.pe import PeFile
+from cudalint.binary.unit import source_file_of
+from cudalint.formats import elf
+from cudalint.formats.fatbin import Image
+from cudalint.inputs import discover
+from cudalint.inputs.records import Package, Progress
+from cudalint.inventory.kernels import exported_kernels, in_target_order, list_kernels, name_filter
+from cudalint.inventory.reading import read_each
+from cudalint.inventory.records import (
+    BinaryEntry,
+    ImageEntry,
+    Inventory,
+    Linkage,
+    LinkState,
+    Target,
+    UnitEntry,
+    problems,
+)
+from cudalint.inventory.support import GpuMatrix
+
+_MACHINES = {elf.EM_X86_64: "x86_64", elf.EM_AARCH64: "aarch64"}
+
+
+class Detail(NamedTuple):
+    """The parts that take long on a large library."""
+
+    symbols: bool = False
+    units: bool = False
+    kernels: bool = False
+    kernel_patterns: Sequence[str] = ()
+
+
+def take_inventory(
+    paths: Sequence[str], detail: Detail, exclude: Sequence[str] = (), progress: Progress | None = None
+) -> Inventory:
+    with discover(paths, exclude, progress) as inputs:
+        entries = list(
+            read_each(inputs, lambda binary, package: _describe(binary, package, detail), progress)
+        )
+    return Inventory(binaries=entries, skipped=problems(inputs.skipped))
+
+
+def _describe(binary: Binary, package: Package | None, detail: Detail) -> BinaryEntry:
+    matrix = GpuMatrix(binary)
+    # Unpacking an image of every unit takes too long, and a release shows in the targets that it is given.
+    sampled = matrix.samples + [unit for unit in binary.units if unit.role == "relocatable"][:16]
+    toolkits = sorted({unit.toolkit for unit in sampled or binary.units[:1] if unit.toolkit})
+    libraries = _cuda_libraries(binary)
+    runtime_library = next((name for name in libraries if "cudart" in name.lower()), None)
+    majors = [major for major, _ in toolkits] + _runtime_major(runtime_library)
+    runtime_floor = platform.branch_for_runtime(max(majors)) if majors else None
+    gpus = matrix.rows(runtime_floor)
+    entry = BinaryEntry(
+        path=binary.name,
+        package=package.name if package else None,
+        kind=binary.kind,
+        machine=_machine(binary),
+        bytes=binary.source.size,
+        fatbins=len(binary.units),
+        toolkits=[f"{major}.{minor}" for major, minor in toolkits],
+        runtime=_linkage(binary, runtime_library),
+        runtime_library=runtime_library,
+        cuda_libraries=libraries,
+        device_link=_link_state(binary),
+        debug=any(image.debug for unit in sampled for image in unit.images),
+        oldest_driver=min(filter(None, (gpu["oldest_driver"] for gpu in gpus)), default=None)
+        if gpus
+        else runtime_floor,
+        sass=_targets_with_code(binary, matrix, "cubin"),
+        ptx=_targets_with_code(binary, matrix, "ptx"),
+        targets=_sizes([image for unit in binary.units for image in unit.images]),
+        gpus=gpus,
+    )
+    if detail.symbols:
+        entry["kernel_count"] = len(binary.kernels)
+        entry["exported_kernels"] = exported_kernels(binary)
+    if detail.units:
+        entry["units"] = [_unit_entry(unit) for unit in binary.units]
+    if detail.kernels:
+        entry["kernels"] = list_kernels(binary, name_filter(detail.kernel_patterns))
+    return entry
+
+
+def _machine(binary: Binary) -> str | None:
+    if isinstance(binary, PeFile):
+        return binary.headers.machine if binary.has_device_code else None
+    host = next((part for part in binary.parts if isinstance(part, HostFile)), None)
+    return _MACHINES.get(host.machine, "ppc64le") if host else None
+
+
+def _cuda_libraries(binary: Binary) -> list[str]:
+    needed = binary.dynamic.needed if isinstance(binary, Module) else []
+    if isinstance(binary, PeFile) and binary.has_device_code:
+        needed = binary.headers.imports
+    return sorted({name for name in needed if platform.cuda_library(name)})
+
+
+def _runtime_major(library: str | None) -> list[int]:
+    known = platform.cuda_library(library) if library else None
+    return list(known.cuda_majors) if known else []
+
+
+def _linkage(binary: Binary, runtime_library: str | None) -> Linkage:
+    if runtime_library:
+        return "shared"
+    is_static = (
+        binary.has_static_runtime
+        if isinstance(binary, Module)
+        else isinstance(binary, PeFile) and binary.has_device_code
+    )
+    return "static" if is_static else "none"
+
+
+def _link_state(binary: Binary) -> LinkState:
+    linked = {module_id for unit in binary.units for module_id in unit.input_ids}
+    waiting = {
+        unit.module_id for unit in binary.units if unit.role == "relocatable" and not unit.is_device_runtime
+    }
+    if waiting - linked - {""}:
+        return "pending" if binary.kind in ("object", "archive") else "missing"
+    return "linked" if waiting or (linked and binary.kind == "object") else "none"
+
+
+def _targets_with_code(binary: Binary, matrix: GpuMatrix, kind: str) -> list[str]:
+    """Not those of nvcc's empty link stub. Of a device link's inputs, only the PTX adds a target."""
+    units = matrix.samples + [
+        unit for unit in binary.loaded_units if unit.inputs or unit.role == "relocatable"
+    ]
+    if kind == "ptx":
+        units += [part for unit in binary.loaded_units for part in unit.inputs if not part.is_device_runtime]
+    images = [image for unit in units or binary.units for image in unit.images if image.kind == kind]
+    return list(dict.fromkeys(image.target for image in sorted(images, key=in_target_order)))
+
+
+def _sizes(images: list[Image]) -> list[Target]:
+    alike: dict[tuple[bool, str, int, str], list[Image]] = {}
+    for image in images:
+        alike.setdefault(in_target_order(image), []).append(image)
+    return [
+        Target(
+            target=group[0].target,
+            kind=group[0].kind,
+            images=len(group),
+            stored_bytes=sum(image.stored_size for image in group),
+            unpacked_bytes=sum(image.size for image in group),
+        )
+        for _, group in sorted(alike.items())
+    ]
+
+
+def _unit_entry(unit: Unit) -> UnitEntry:
+    recorded = next((image.source_file for image in unit.images if image.source_file), None)
+    return UnitEntry(
+        file=unit.source.name,
+        offset=unit.container.offset,
+        role=unit.role,
+        source_file=source_file_of(unit.module_id) if unit.module_id and not recorded else recorded,
+        images=[
+            ImageEntry(
+                target=image.target,
+                kind=image.kind,
+                version="{}.{}".format(*image.version),
+                compression=image.stream.codec,
+                debug=image.debug,
+                stored_bytes=image.stored_size,
+                unpacked_bytes=image.size,
+            )
+            for image in unit.images
+        ],
+    )

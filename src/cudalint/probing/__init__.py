@@ -1,0 +1,1 @@
+"""Asks the real driver whether it takes each fatbin. No host code of an input is ever run."""

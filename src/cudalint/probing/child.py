@@ -1,0 +1,96 @@
+"""The process that talks to the driver, which a bad image can crash.
+
+It first writes one line about the GPU, or about why there is none. Each request is then a line of JSON,
+followed by the containers whose sizes it lists. Each answer is a line with the driver's error number.
+"""
+
+import ctypes
+import json
+import struct
+import sys
+from typing import Any
+
+_WRAPPER_MAGIC, _LINKED_VERSION = 0x466243B1, 2
+
+
+class _UnavailableError(Exception):
+    pass
+
+
+def _start(ordinal: int) -> tuple[Any, dict[str, object]]:
+    try:
+        from cuda.bindings import driver
+    except ImportError:
+        raise _UnavailableError(
+            "probe needs a GPU and the cuda-bindings package: install the extra cudalint[gpu]"
+        ) from None
+
+    def value(answer: tuple[Any, ...]) -> Any:
+        if answer[0]:
+            raise _UnavailableError(
+                f"no usable GPU: the driver answers with error {int(answer[0])} ({answer[0].name})"
+            )
+        return answer[-1]
+
+    try:
+        value(driver.cuInit(0))
+    except (RuntimeError, OSError):
+        raise _UnavailableError("no GPU: this machine has no NVIDIA driver") from None
+    device = value(driver.cuDeviceGet(ordinal))
+    value(driver.cuCtxSetCurrent(value(driver.cuDevicePrimaryCtxRetain(device))))
+    major, minor = (
+        value(driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, name), device))
+        for name in (
+            "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
+            "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
+        )
+    )
+    name = value(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode(errors="replace")
+    return driver, {
+        "name": name,
+        "capability": major * 10 + minor,
+        "cuda": value(driver.cuDriverGetVersion()),
+    }
+
+
+def _read(size: int) -> "ctypes.Array[ctypes.c_char]":
+    """With a NUL after it, which bare PTX needs."""
+    return ctypes.create_string_buffer(sys.stdin.buffer.read(size), size + 1)
+
+
+def _ask(driver: Any, request: dict[str, Any]) -> int:
+    image, *inputs = map(_read, request["sizes"])
+    address = ctypes.addressof(image)
+    if request["relocatable"]:
+        # It may need symbols of other objects, so it is only offered to a link.
+        error, link = driver.cuLinkCreate(0, [], [])
+        if not error:
+            kind = driver.CUjitInputType.CU_JIT_INPUT_FATBINARY
+            (error,) = driver.cuLinkAddData(link, kind, address, len(image) - 1, b"input", 0, [], [])
+            driver.cuLinkDestroy(link)
+        return int(error)
+    if inputs:
+        # The record that the runtime passes for a device link, from which the driver can link again.
+        pointers = (ctypes.c_void_p * (len(inputs) + 1))(*map(ctypes.addressof, inputs))
+        record = struct.pack("=IIQQ", _WRAPPER_MAGIC, _LINKED_VERSION, address, ctypes.addressof(pointers))
+        wrapper = ctypes.create_string_buffer(record)
+        address = ctypes.addressof(wrapper)
+    error, module = driver.cuModuleLoadData(address)
+    if not error:
+        driver.cuModuleUnload(module)
+    return int(error)
+
+
+def main() -> None:
+    try:
+        driver, gpu = _start(int(sys.argv[1]))
+    except _UnavailableError as error:
+        print(json.dumps({"error": str(error)}), flush=True)
+        return
+    print(json.dumps(gpu), flush=True)
+    for line in sys.stdin.buffer:
+        print(_ask(driver, json.loads(line)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""Sets the driver's answer for each container beside the model's."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from cudalint import platform
+from cudalint.binary import Binary, Unit
+from cudalint.findings import Skipped
+from cudalint.inputs import discover
+from cudalint.inputs.records import Progress
+from cudalint.inventory.reading import read_each
+from cudalint.model.driver import NOT_FOUND, choose, outcomes
+from cudalint.platform import Driver, Gpu
+from cudalint.probing.session import DriverSession
+
+LOADS = 0
+
+
+class Answer(NamedTuple):
+    offset: int
+    targets: tuple[str, ...]
+    predicted: int | None
+    """A CUDA error number, or LOADS. None if the model cannot tell."""
+    actual: int | None
+    """None if the driver crashed."""
+
+    @property
+    def disagrees(self) -> bool:
+        return self.actual is None or self.predicted not in (None, self.actual)
+
+
+class ProbedFile(NamedTuple):
+    path: str
+    answers: list[Answer]
+
+
+class Probe(NamedTuple):
+    gpu: Gpu
+    cuda_version: tuple[int, int]
+    driver: Driver | None
+    files: list[ProbedFile]
+    skipped: list[Skipped]
+
+    @property
+    def disagreements(self) -> int:
+        return sum(answer.disagrees for file in self.files for answer in file.answers)
+
+
+def run_probe(paths: Sequence[str], ordinal: int, exclude: Sequence[str], progress: Progress | None) -> Probe:
+    with closing(DriverSession(ordinal)) as session, discover(paths, exclude, progress) as inputs:
+        # The CUDA version tells which PTX it reads, also where a compatibility package stands in for it.
+        branch = platform.branch_for_toolkit(session.cuda_version)
+        driver = Driver(branch) if branch else None
+        files = list(read_each(inputs, lambda binary, _: _probe(binary, session, driver), progress))
+    return Probe(session.gpu, session.cuda_version, driver, files, inputs.skipped)
+
+
+def _probe(binary: Binary, session: DriverSession, driver: Driver | None) -> ProbedFile:
+    answers = []
+    for unit in binary.loaded_units:
+        if unit.container.size and not unit.container.damage:
+            parts = [part for part in (unit, *unit.inputs) if part.container.size]
+            containers = [
+                part.source.read(part.container.offset, part.container.size, "a fatbin") for part in parts
+            ]
+            actual = session.load(containers, unit.role == "relocatable")
+            targets = tuple(image.target for image in unit.images)
+            answers.append(
+                Answer(unit.container.offset, targets, _predict(unit, session.gpu, driver), actual)
+            )
+    return ProbedFile(binary.name, answers)
+
+
+def _predict(unit: Unit, gpu: Gpu, driver: Driver | None) -> int | None:
+    own = choose(unit.images, gpu.capability, driver)
+    fates = [own] if own.runs else list(outcomes(unit, gpu.capability, driver).values())
+    if any(fate.runs for fate in fates):
+        return LOADS
+    # A kernel that the driver's link leaves out is missed only when it is launched.
+    if any(fate.status == "unknown" or fate.error == NOT_FOUND for fate in fates):
+        return None
+    return fates[0].error

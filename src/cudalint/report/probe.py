@@ -1,0 +1,91 @@
+"""What `cudalint probe` prints."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from cudalint.probing.comparison import LOADS, Answer, Probe, ProbedFile
+from cudalint.report.escape import inert
+from cudalint.report.json import dumps
+from cudalint.report.tables import table
+from cudalint.report.text import Style
+from cudalint.report.wording import count
+from cudalint.version import __version__
+
+SCHEMA_VERSION = 1
+_MEANINGS = {
+    200: "invalid image",
+    209: "no image for this GPU",
+    218: "invalid PTX",
+    222: "PTX too new",
+    300: "link failed",
+}
+
+
+def render_json(probe: Probe) -> str:
+    files = [
+        {
+            "path": file.path,
+            "fatbins": [{**answer._asdict(), "agrees": not answer.disagrees} for answer in file.answers],
+        }
+        for file in probe.files
+    ]
+    return dumps(
+        {
+            "schema_version": SCHEMA_VERSION,
+            "kind": "probe",
+            "tool": {"name": "cudalint", "version": __version__},
+            "gpu": probe.gpu._asdict(),
+            "cuda_version": "{}.{}".format(*probe.cuda_version),
+            "binaries": files,
+            "skipped": [skipped._asdict() for skipped in probe.skipped],
+            "summary": {
+                "fatbins": sum(len(file.answers) for file in probe.files),
+                "disagreements": probe.disagreements,
+            },
+        }
+    )
+
+
+def render_text(probe: Probe, style: Style, verbose: bool) -> str:
+    answers = [answer for file in probe.files for answer in file.answers]
+    parts = [f"{sum(answer.actual == LOADS for answer in answers):,} load"]
+    if unpredicted := sum(answer.predicted is None for answer in answers):
+        parts.append(f"{unpredicted:,} had no prediction")
+    parts.append(count(probe.disagreements, "disagreement") if probe.disagreements else "no disagreements")
+    machine = "{}, driver for CUDA {}.{}".format(probe.gpu, *probe.cuda_version)
+    summary = f"Probed {count(len(answers), 'fatbin')} on {machine}: {', '.join(parts)}"
+    blocks = ["\n".join(_file(file, style, verbose)) for file in probe.files if file.answers]
+    return "\n".join(
+        f"{block}\n" for block in (*blocks, style.paragraph("", summary, hang=2, text_color="bold"))
+    )
+
+
+def _describe(error: int | None, unknown: str) -> str:
+    if error is None:
+        return unknown
+    return (
+        "loads"
+        if error == LOADS
+        else f"{error} {_MEANINGS[error]}"
+        if error in _MEANINGS
+        else f"error {error}"
+    )
+
+
+def _verdicts(answer: Answer) -> tuple[str, str]:
+    return _describe(answer.predicted, "cannot tell"), _describe(answer.actual, "crashed")
+
+
+def _file(file: ProbedFile, style: Style, verbose: bool) -> Iterator[str]:
+    yield style.paint(inert(file.path), "bold")
+    rows = [
+        (f"{number:,}", *verdicts) for verdicts, number in Counter(map(_verdicts, file.answers)).most_common()
+    ]
+    yield from table([("fatbins", "predicted", "driver"), *rows], style, numeric=(0,))
+    for answer in file.answers:
+        if answer.disagrees or verbose:
+            lead, color = ("  disagrees: ", "error") if answer.disagrees else ("  ", "")
+            where = f"fatbin at {answer.offset:#x} ({' '.join(answer.targets) or 'empty'})"
+            yield style.paragraph(
+                lead, "{}: predicted: {}; driver: {}".format(where, *_verdicts(answer)), color
+            )

@@ -1,0 +1,35 @@
+"""Plain aligned tables. Importing Rich for them would take as long as the rest of `inspect`."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from cudalint.report.escape import inert
+from cudalint.report.text import Style
+
+_STATUS_COLORS = {"native": "fix", "JIT": "note", "partial": "warning", "no": "label"}
+
+
+def table(
+    rows: Sequence[Sequence[str]],
+    style: Style,
+    numeric: Collection[int] = (),
+    headers: int = 1,
+    indent: str = "  ",
+) -> Iterator[str]:
+    rows = [[inert(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows):
+        cells = []
+        for column, cell in enumerate(row):
+            padding = " " * (widths[column] - len(cell))
+            painted = style.paint(cell, "label" if number < headers else _STATUS_COLORS.get(cell, ""))
+            cells.append(padding + painted if column in numeric else painted + padding)
+        yield (indent + "  ".join(cells)).rstrip()
+
+
+def size(count: int) -> str:
+    value = float(count)
+    for unit in ("B", "KiB", "MiB"):
+        if abs(value) < 1024:
+            return f"{value:.0f} B" if unit == "B" else f"{value:.1f} {unit}"
+        value /= 1024
+    return f"{value:.2f} GiB"
