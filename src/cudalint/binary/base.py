@@ -50,6 +50,12 @@ class Binary:
         return {name for unit in self.units for name in unit.kernels}
 
     @cached_property
+    def target_lists(self) -> set[frozenset[tuple[str, int, str]]]:
+        """The different sets of targets for which its units that count were compiled."""
+        lists = {unit.targets for unit in self.units if unit.role != "linked" and unit.counts}
+        return {frozenset(target[:3] for target in targets) for targets in lists}
+
+    @cached_property
     def toolkit(self) -> Toolkit | None:
         """The release that compiled its first unit. Working libraries do mix releases."""
         compiled = sorted(self.units, key=lambda unit: unit.role == "linked")
@@ -59,3 +65,14 @@ class Binary:
     def parts(self) -> list[Binary]:
         """Itself, or the members of an archive."""
         return [self]
+
+    @property
+    def limits(self) -> str:
+        """What cudalint cannot see in it, if anything."""
+        images = {image for unit in self.units for image in unit.images}
+        if any(
+            image.kind == "unknown" or (image.stream.codec == "unknown" and image.kind != "lto")
+            for image in images
+        ):
+            return "holds device images of a kind that cudalint cannot read"
+        return ""

@@ -16,6 +16,7 @@ from cudalint.lazy import cached_property
 
 _PROCESSORS = {elf.EM_X86_64: x86_64, elf.EM_AARCH64: aarch64}
 _UNWIND_INDEX = b"\x01\x1b\x03\x3b"  # Version 1, holding 4-byte distances from the index itself.
+_SHF_LARGE = 0x10000000
 _PIECE = 4 * limits.MIB
 _OVERLAP = 64
 _SHORT_JUMP_REACH = 130
@@ -38,6 +39,16 @@ class HostCode:
     def readable(self) -> bool:
         """Whether cudalint knows this processor's instructions."""
         return self._processor is not None
+
+    @property
+    def span(self) -> int:
+        """The greatest distance that a 32-bit relocation may have to cover, from its code to its data."""
+        near = [
+            s
+            for s in self.sections
+            if s.flags & (elf.SHF_WRITE | elf.SHF_EXECINSTR) and not s.flags & _SHF_LARGE
+        ]
+        return near[-1].address + near[-1].size - near[0].address if near else 0
 
     def section_at(self, address: int) -> elf.Section | None:
         index = bisect_right(self.section_starts, address) - 1

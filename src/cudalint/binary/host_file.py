@@ -1,19 +1,18 @@
 """How nvcc lays device code out in a host ELF file.
 
 Containers lie in `.nv_fatbin`, or in `__nv_relfatbin` if they were compiled with -dc. For each, a 24-byte *wrapper*
-in `.nvFatBinSegment` points at it, and a constructor hands that wrapper to the runtime. `__nv_module_id` holds
-the id of each -dc object, and "def ID" for each input of each device link.
+in `.nvFatBinSegment` points at it, and a constructor hands that wrapper to the runtime.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from cudalint.binary.base import Binary
+from cudalint.binary.device_link_ids import DeviceLinkIds
 from cudalint.binary.unit import NOTHING_REGISTERED, Registration, Unit
 from cudalint.formats import elf, fatbin
-from cudalint.formats.source import text
 from cudalint.lazy import cached_property
 
 REGISTER_LINKED = "__cudaRegisterLinkedBinary"
@@ -27,7 +26,6 @@ _RELOCATABLE_SECTION = "__nv_relfatbin"
 _WRAPPER = struct.Struct("<IIQQ")
 _WRAPPER_MAGIC = b"\xb1\x43\x62\x46"
 _LINKED_VERSION = 2
-_LINK_MARK = "def "
 
 
 class HostFile(Binary):
@@ -44,9 +42,10 @@ class HostFile(Binary):
         """Where the pointer at `offset` in `section` leads: a section, and an offset in it."""
         raise NotImplementedError
 
-    def _group_links(self, links: list[Unit]) -> None:
-        """Tell each linked unit which of `linked_ids` went into it."""
-        raise NotImplementedError
+    @property
+    def _link_reader(self) -> Callable[[list[Unit]], None] | None:
+        """What tells several device links apart, where the host code can."""
+        return None
 
     @property
     def _registrations(self) -> Mapping[Unit, Registration]:
@@ -56,28 +55,19 @@ class HostFile(Binary):
         return self._registrations.get(unit, NOTHING_REGISTERED)
 
     @cached_property
-    def _id_strings(self) -> dict[int, str]:
-        """By address."""
-        section = self.elf.by_name.get(MODULE_ID_SECTION)
-        if section is None:
-            return {}
-        strings, address = {}, section.address
-        for raw in self.elf.data(section).split(b"\0"):
-            if raw and raw != b"__NV_MODULE_ID":
-                strings[address] = text(raw)
-            address += len(raw) + 1
-        return strings
+    def _ids(self) -> DeviceLinkIds:
+        sections = self.elf.sections_named(MODULE_ID_SECTION)
+        return DeviceLinkIds(
+            b"".join(map(self.elf.data, sections[:16])), sections[0].address if sections else 0
+        )
 
-    @cached_property
+    @property
     def object_ids(self) -> list[str]:
-        """The ids of the -dc objects in it, in link order."""
-        return [string for string in self._id_strings.values() if not string.startswith(_LINK_MARK)]
+        return self._ids.objects
 
-    @cached_property
+    @property
     def linked_ids(self) -> dict[int, str]:
-        """The ids that its device links cover, by the address of the string that says so."""
-        marked = {at: string for at, string in self._id_strings.items() if string.startswith(_LINK_MARK)}
-        return {at: string.removeprefix(_LINK_MARK) for at, string in marked.items()}
+        return self._ids.linked
 
     def _wrappers(self) -> Iterator[tuple[int, int, tuple[elf.Section, int] | None]]:
         """Each wrapper's address and version, and where it points."""
@@ -106,7 +96,7 @@ class HostFile(Binary):
             if version == _LINKED_VERSION:
                 unit.role = "linked"
             wrapped.append(unit)
-        self._connect_device_links(wrapped)
+        self._ids.connect(wrapped, self._link_reader)
         return sorted(
             {*units.values(), *wrapped}, key=lambda unit: (unit.container.offset, unit.wrapper or 0)
         )
@@ -121,26 +111,6 @@ class HostFile(Binary):
             )
             units[offset] = Unit(self.source, container)
         return units[offset]
-
-    def _connect_device_links(self, wrapped: list[Unit]) -> None:
-        relocatable = [unit for unit in wrapped if unit.role == "relocatable"]
-        if self.object_ids and not relocatable:
-            # `__nv_relfatbin` was cut out to save space, which does no harm while a linked cubin fits.
-            relocatable = [unit for unit in wrapped if unit.role == "whole" and unit.container.damage]
-            relocatable = relocatable if len(relocatable) == len(self.object_ids) else []
-            for unit in relocatable:
-                unit.role, unit.container = "relocatable", unit.container._replace(damage="")
-        # The linker joins both sections in the order of its inputs.
-        for unit, module_id in zip(relocatable, self.object_ids, strict=False):
-            unit.module_id = module_id
-        links = [unit for unit in wrapped if unit.role == "linked"]
-        if len(links) == 1:
-            links[0].input_ids = list(self.linked_ids.values())
-        elif links and self.linked_ids:
-            self._group_links(links)
-        by_id = {unit.module_id: unit for unit in relocatable}
-        for link in links:
-            link.inputs = [by_id[module_id] for module_id in link.input_ids if module_id in by_id]
 
     def has_embedded_device_code(self) -> bool:
         """Whether its data holds a container, for the program to load by itself."""

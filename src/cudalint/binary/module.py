@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from cudalint import platform
 from cudalint.binary.host_code import HostCode
 from cudalint.binary.host_file import WRAPPER_SECTION, HostFile
 from cudalint.binary.registration import RegistrationReader
-from cudalint.binary.unit import Registration, Unit
+from cudalint.binary.unit import Copy, Registration, Unit
 from cudalint.formats import elf
+from cudalint.formats.device_code import Toolkit
 from cudalint.formats.dynamic import Dynamic
 from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL
 from cudalint.lazy import cached_property
@@ -20,6 +22,7 @@ _LONGEST_STUB = 4096
 _STUB_DEPTH = 3
 _LAUNCHER_DEPTH = 8
 _STATIC_RUNTIME_MARK = b"/cudart.shm."
+_STORED_CONSTANT = re.compile(rb"\xc7\x07(.[\x23-\x4f])\0\0", re.DOTALL)  # movl $N, (%rdi)
 _ERROR_34 = (b"\x22\0\0\0", b"\x40\x04\x80\x52")  # As x86-64 and AArch64 load it.
 
 
@@ -45,10 +48,20 @@ class Module(HostFile):
     def code(self) -> HostCode:
         return HostCode(self.elf, self.dynamic)
 
+    @property
+    def limits(self) -> str:
+        if not self.code.readable:
+            return "cudalint cannot read this processor's code, so the rules on launches do not apply"
+        return super().limits
+
     def _pointee(self, section: elf.Section, offset: int, stored: int) -> tuple[elf.Section, int] | None:
         address = stored or self.code.pointer(section.address + offset)
         target = self.code.section_at(address)
         return (target, address - target.address) if target else None
+
+    @property
+    def _link_reader(self) -> Callable[[list[Unit]], None] | None:
+        return self._group_links if self.code.readable else None
 
     def _group_links(self, links: list[Unit]) -> None:
         """Each id's registering function names the id, and leads to its link's wrapper within one call."""
@@ -96,7 +109,7 @@ class Module(HostFile):
     def registering_functions(self) -> set[int]:
         return {function for unit in self.units for function in unit.registration.functions}
 
-    def kernels_reached_from(self, function: int) -> list[tuple[Unit, str]]:
+    def kernels_reached_from(self, function: int) -> list[Copy]:
         """The kernels whose stubs a function names, itself or through the functions that it calls."""
         seen, level, kernels = {function}, [function], []
         for _ in range(_LAUNCHER_DEPTH):
@@ -133,28 +146,48 @@ class Module(HostFile):
         return self.address_named(LOAD, registered) if self.slot_symbol(registered) else registered
 
     @cached_property
-    def stubs(self) -> dict[int, list[tuple[Unit, str]]]:
+    def stubs(self) -> dict[int, list[Copy]]:
         """The unit and kernel that each of its stubs is registered for, by the stub's address."""
         return self._by_host_address((unit, unit.registration.kernels.items()) for unit in self.units)
 
     @cached_property
-    def shadows(self) -> dict[int, list[tuple[Unit, str]]]:
+    def shadows(self) -> dict[int, list[Copy]]:
         """The same for device variables."""
         return self._by_host_address((unit, unit.registration.variables.items()) for unit in self.units)
 
     def _by_host_address(
         self, registered: Iterable[tuple[Unit, Iterable[tuple[str, int]]]]
-    ) -> dict[int, list[tuple[Unit, str]]]:
-        found: dict[int, list[tuple[Unit, str]]] = {}
+    ) -> dict[int, list[Copy]]:
+        found: dict[int, list[Copy]] = {}
         slots = self.dynamic.slots
         for unit, pairs in registered:
             for name, address in pairs:
                 found.setdefault(self.host_address(address) if address in slots else address, []).append(
-                    (unit, name)
+                    Copy(unit, name)
                 )
         return found
 
-    def kernel_at(self, address: int) -> tuple[Unit, str] | None:
+    @property
+    def shared_stubs(self) -> list[list[Copy]]:
+        """The kernels of each stub that several units register: the linker keeps one copy of a template's stub."""
+        addresses = [address for unit in self.units for address in unit.registration.kernels.values()]
+        repeated = len(addresses) != len(set(addresses))
+        return [copies for copies in self.stubs.values() if len(copies) > 1] if repeated else []
+
+    @property
+    def interposable_kernels(self) -> list[str]:
+        """The kernels whose stubs it would take from an earlier module that has one of the same name."""
+        if self.is_executable or self.dynamic.symbolic:
+            return []
+        return [
+            name
+            for unit in self.units
+            if unit.registration.through_slots and not unit.is_device_runtime
+            for name, address in unit.registration.kernels.items()
+            if (number := self.slot_symbol(address)) and not self.dynamic.symbols[number].visibility
+        ]
+
+    def kernel_at(self, address: int) -> Copy | None:
         """The kernel whose stub lies there."""
         return next(iter(self.stubs.get(address, ())), None) if self.has_device_code else None
 
@@ -206,12 +239,30 @@ class Module(HostFile):
 
     @cached_property
     def has_static_runtime(self) -> bool:
-        if self.is_shared_runtime or "__cudaRegisterFatBinary" in self.dynamic.imports:
+        imports = self.dynamic.imports.keys()
+        if self.is_shared_runtime or not imports.isdisjoint(
+            ("__cudaRegisterFatBinary", "__cudaUnregisterFatBinary")
+        ):
             return False
-        if self.has_device_code:
-            return any(unit.wrapper is not None for unit in self.units[:1]) or self._has_runtime_mark()
-        # The runtime opens the driver by name, so a file without these cannot hold it.
-        return {"dlopen", "shm_open"} <= self.dynamic.imports.keys() and self._has_runtime_mark()
+        # The runtime opens the driver by name, so a file that cannot do so does not hold it.
+        return {"dlopen", "shm_open"} <= imports and (self.has_device_code or self._has_runtime_mark())
+
+    @cached_property
+    def runtime_version(self) -> Toolkit | None:
+        """Of the runtime in it, static or shared. No string holds it: it is a constant in cudaRuntimeGetVersion."""
+        section = self.elf.by_name.get(".text")
+        if section is None or not (self.has_static_runtime or self.is_shared_runtime):
+            return None
+        code = self.elf.contents(section)
+        pieces = (code.peek(start, _LARGE_FILE + 5) for start in range(0, code.size, _LARGE_FILE))
+        stored = [
+            int.from_bytes(value, "little") for piece in pieces for value in _STORED_CONSTANT.findall(piece)
+        ]
+        versions = {(n // 1000, n % 1000 // 10) for n in stored if n % 10 == 0 and stored.count(n) == 2}
+        known = [
+            version for version in versions if platform.branch_for_runtime(version[0]) and version[1] < 10
+        ]
+        return known[0] if len(known) == 1 else None
 
     def _has_runtime_mark(self) -> bool:
         section = self.elf.by_name.get(".rodata")

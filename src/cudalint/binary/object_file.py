@@ -5,6 +5,7 @@ from __future__ import annotations
 from cudalint.binary.host_file import HostFile
 from cudalint.binary.unit import Registration, Unit
 from cudalint.formats import elf
+from cudalint.formats.source import text
 from cudalint.lazy import cached_property
 
 # These count from the end of their instruction, so their addend is 4 short of the address.
@@ -31,6 +32,12 @@ class ObjectFile(HostFile):
         return {symbol.name: symbol for symbol in symbols if symbol.binding == elf.STB_GLOBAL}
 
     @cached_property
+    def launched_kernels(self) -> list[str]:
+        """The kernels that its host code names, as nvcc lists them for nvlink. A final `*` stands for any ending."""
+        tables = self.elf.sections_named(".nvHRKE") + self.elf.sections_named(".nvHRKI")
+        return [text(name) for table in tables for name in self.elf.data(table).split(b"\0") if name]
+
+    @cached_property
     def uses_host_lto(self) -> bool:
         """Whether nvcc made it with -flto, which keeps the fatbin as assembler text for the link to assemble."""
         tables = [
@@ -54,10 +61,6 @@ class ObjectFile(HostFile):
         return next(
             (self._target(relocation) for relocation in relocations if relocation.offset == offset), None
         )
-
-    def _group_links(self, links: list[Unit]) -> None:
-        """Only `ld -r` puts several links in one object; their ids are not told apart."""
-        max(links, key=lambda unit: unit.container.size).input_ids = list(self.linked_ids.values())
 
     @cached_property
     def _registrations(self) -> dict[Unit, Registration]:

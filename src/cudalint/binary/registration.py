@@ -74,9 +74,9 @@ class RegistrationReader:
             if kind != LOAD and self._code.is_code(function) and self._code.function_at(function) == function:
                 if function not in self._callees:
                     self._callees[function] = self._scan(function)
-                kernels, variables, _ = self._callees[function]
-                if kernels or variables:
-                    return Registration(kernels, variables, (constructor, function))
+                callee = self._callees[function]
+                if callee.kernels or callee.variables:
+                    return callee._replace(functions=(constructor, function))
         return own
 
     def _scan(self, function: int) -> Registration:
@@ -85,6 +85,7 @@ class RegistrationReader:
         bounds, holds = self._bounds, self._holds
         name = host = 0
         into = kernels
+        through_slots = False
         for _, kind, target in self._code.references_from(function):
             place = holds[bisect_right(bounds, target)]
             if kind == ADDRESS:
@@ -97,12 +98,13 @@ class RegistrationReader:
             elif kind == LOAD:
                 if place == _SLOTS and (address := self._module.address_named(kind, target)):
                     host = target if target in self._module.dynamic.slots else address
+                    through_slots |= host == target
                     into = kernels if self._code.is_code(address) else variables
             elif place == (_SLOTS if kind == SLOT_CALL else _CODE):
                 if name and host:
                     into[name] = host
                 name = host = 0
-        return Registration(self._named(kernels), self._named(variables), (function,))
+        return Registration(self._named(kernels), self._named(variables), (function,), through_slots)
 
     def _named(self, hosts: dict[int, int]) -> dict[str, int]:
         """Turn the addresses of names into names. Those of one unit lie together, so one read gets most."""

@@ -18,6 +18,10 @@ Role = Literal["whole", "relocatable", "linked"]
 """Compiled as a whole program; compiled with -dc, and so an input to a device link; or made by a device link."""
 
 
+Targets = tuple[tuple[str, int, str, tuple[int, int]], ...]
+"""Each image's kind, architecture, suffix and version: all that decides where a unit runs."""
+
+
 class Registration(NamedTuple):
     """What a unit's constructor tells the runtime: each device name, and the host address that stands for it.
 
@@ -28,6 +32,15 @@ class Registration(NamedTuple):
     variables: Mapping[str, int]
     functions: tuple[int, ...] = ()
     """Where the host functions that do the registering start."""
+    through_slots: bool = False
+    """Whether the loader supplies any of the addresses."""
+
+
+class Copy(NamedTuple):
+    """A kernel or a variable, as one unit has it."""
+
+    unit: Unit
+    name: str
 
 
 NOTHING_REGISTERED = Registration({}, {})
@@ -89,6 +102,10 @@ class Unit:
         return is_device_runtime(self.module_id)
 
     @cached_property
+    def targets(self) -> Targets:
+        return tuple((image.kind, image.arch, image.suffix, image.version) for image in self.images)
+
+    @cached_property
     def readable_images(self) -> list[Image]:
         """The cubins and the PTX, cheapest to read first."""
         images = [image for image in self.images if image.kind in ("cubin", "ptx")]
@@ -108,11 +125,11 @@ class Unit:
             self._kernels[image] = frozenset(self.code(image).kernels)
         return self._kernels[image]
 
-    def absent_from(self, image: Image, kernels: Set[str]) -> Set[str]:
+    def absent_from(self, image: Image, kernels: Set[str]) -> frozenset[str]:
         """Those of `kernels` that the image lacks."""
         if image.kind == "cubin" and image.stream.codec == "zstd" and image not in self._kernels:
             kernels = cubin.absent_from_start(payload.pieces(self.source, image), kernels)
-        return kernels and kernels - self.kernels_in(image)
+        return frozenset(kernels - self.kernels_in(image) if kernels else ())
 
     @cached_property
     def kernels(self) -> Collection[str]:
@@ -164,11 +181,10 @@ class Unit:
         return ""
 
     @cached_property
-    def unmatched_kernels(self) -> Set[str]:
+    def unmatched_kernels(self) -> frozenset[str]:
         """The kernels that the host registers and that no image has."""
-        if len(self.readable_images) < len([image for image in self.images if image.kind != "lto"]):
-            return frozenset()
-        absent: Set[str] = self.registration.kernels.keys() if self.readable_images else frozenset()
+        absent = frozenset(self.registration.kernels if self.readable_images else ())
         for image in self.readable_images:
             absent = absent and self.absent_from(image, absent)
-        return absent
+        unread = any(image.kind != "lto" and image not in self.readable_images for image in self.images)
+        return frozenset() if unread else absent

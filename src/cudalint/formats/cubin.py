@@ -104,7 +104,7 @@ class Cubin:
     @cached_property
     def variables(self) -> dict[str, Variable]:
         return {
-            name: Variable(symbol.size, bool(self._contents(symbol).strip(b"\0") or self.references(name)))
+            name: Variable(symbol.size, bool(self._contents(symbol).strip(b"\0") or self._references(name)))
             for name, symbol in self._variables.items()
         }
 
@@ -117,15 +117,18 @@ class Cubin:
         return {symbol.name for symbol in symbols if symbol.defined and symbol.binding != elf.STB_LOCAL}
 
     @cached_property
-    def undefined(self) -> set[str]:
+    def undefined(self) -> dict[str, bool]:
         # An `extern __shared__` array is undefined too, but needs no definition.
         return {
-            symbol.name
+            symbol.name: symbol.kind == elf.STT_FUNC
             for symbol in self.elf.symbols.undefined.values()
             if symbol.binding == elf.STB_GLOBAL and symbol.other & _SPACE != _SHARED_SPACE
         }
 
-    def references(self, name: str) -> set[str]:
+    def call_graph(self) -> dict[str, set[str]]:
+        return {name: self._references(name) for name in (*self._functions, *self._variables)}
+
+    def _references(self, name: str) -> set[str]:
         symbol = self._functions.get(name) or self._variables.get(name)
         if symbol is None or symbol.section >= self.elf.section_count:
             return set()
@@ -135,14 +138,16 @@ class Cubin:
             if symbol.value <= relocation.offset < symbol.value + symbol.size
         }
 
-    def is_empty(self, kernel: str) -> bool:
-        symbol = self.kernels[kernel]
-        return 0 < symbol.size <= sass.LONGEST_EMPTY_KERNEL and sass.is_empty(
-            self._contents(symbol), self.arch
-        )
+    @property
+    def empty_kernels(self) -> list[str]:
+        short = [symbol for symbol in self.kernels.values() if 0 < symbol.size <= sass.LONGEST_EMPTY_KERNEL]
+        return [symbol.name for symbol in short if sass.is_empty(self._contents(symbol), self.arch)]
 
     def body(self, kernel: str) -> bytes:
-        return sass.without_constant_offsets(self._contents(self.kernels[kernel]), self.arch)
+        return self._contents(self.kernels[kernel])
+
+    def portable_body(self, kernel: str) -> bytes:
+        return sass.without_constant_offsets(self.body(kernel), self.arch)
 
     @cached_property
     def _constants_used(self) -> set[tuple[int, int]]:
@@ -154,7 +159,7 @@ class Cubin:
 
     def uses(self, variable: str) -> bool:
         symbol = self._variables[variable]
-        if any(variable in self.references(function) for function in self._functions):
+        if any(variable in self._references(function) for function in self._functions):
             return True
         if self._section_name(symbol) == ".nv.constant3" and any(
             bank == sass.USER_CONSTANTS and 0 <= offset - symbol.value < symbol.size

@@ -33,17 +33,21 @@ class DeviceCode(Protocol):
         """The functions and variables that it offers to a device link."""
 
     @property
-    def undefined(self) -> Collection[str]:
-        """The functions and variables that it needs from a device link, or from the driver."""
+    def undefined(self) -> Mapping[str, bool]:
+        """What it needs from a device link or from the driver, and whether each is a function."""
 
-    def references(self, name: str) -> Collection[str]:
-        """The symbols that one of its functions or variables names."""
+    def call_graph(self) -> Mapping[str, Collection[str]]:
+        """The symbols that each of its functions and variables names."""
 
-    def is_empty(self, kernel: str) -> bool:
-        """Whether the kernel does nothing but return or trap."""
+    @property
+    def empty_kernels(self) -> Collection[str]:
+        """The kernels that do nothing but return or trap."""
 
     def body(self, kernel: str) -> bytes:
-        """The kernel's code, without what depends only on its neighbours in the file."""
+        """The kernel's code as it stands."""
+
+    def portable_body(self, kernel: str) -> bytes:
+        """The same without what depends only on its neighbours in the file. This is much slower."""
 
     def uses(self, variable: str) -> bool:
         """Whether any of its code touches the variable."""

@@ -202,6 +202,10 @@ class Dynamic:
         version = self.defined_versions.get(number) or self.needed_versions.get(number) or Version()
         return version._replace(hidden=True) if entry & _HIDDEN_VERSION else version
 
+    def library_of_import(self, name: str) -> str:
+        """The file that defined an imported symbol at link time, if the symbol has a version."""
+        return self.version(self.imports[name]).library
+
     @cached_property
     def _tables(self) -> list[tuple[elf.Section, int]]:
         """The loader's relocation tables, and how many entries without a symbol each begins with."""

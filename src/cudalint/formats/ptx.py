@@ -112,24 +112,32 @@ class Ptx:
         return {name for name, found in self._declarations.items() if found.linkage not in (b"", b"extern")}
 
     @cached_property
-    def undefined(self) -> set[str]:
-        return {name for name, found in self._declarations.items() if found.linkage == b"extern"}
+    def undefined(self) -> dict[str, bool]:
+        needed = {name: found for name, found in self._declarations.items() if found.linkage == b"extern"}
+        return {name: found.kind in (b"entry", b"func") for name, found in needed.items()}
 
-    def references(self, name: str) -> set[str]:
+    def call_graph(self) -> dict[str, set[str]]:
+        return {name: self._references(name) for name in self._declarations if name not in self.undefined}
+
+    def _references(self, name: str) -> set[str]:
         if name not in self._declarations:
             return set()
         return {text(word) for word in set(_WORD.findall(self._code(name)))} & self._declarations.keys()
 
-    def is_empty(self, kernel: str) -> bool:
-        return _IDLE.fullmatch(self._code(kernel)) is not None
+    @property
+    def empty_kernels(self) -> list[str]:
+        return [kernel for kernel in self.kernels if _IDLE.fullmatch(self._code(kernel))]
 
     def body(self, kernel: str) -> bytes:
+        return self._code(kernel)
+
+    def portable_body(self, kernel: str) -> bytes:
         return b" ".join(_NUMBERED.sub(rb"\1", self._code(kernel)).split())
 
     @cached_property
     def _used(self) -> set[str]:
         return {
-            name for function in self._definitions(b"entry", b"func") for name in self.references(function)
+            name for function in self._definitions(b"entry", b"func") for name in self._references(function)
         }
 
     def uses(self, variable: str) -> bool:

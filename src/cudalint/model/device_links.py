@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from cudalint.binary import Module, Unit
 from cudalint.binary.host_file import REGISTER_LINKED
+from cudalint.binary.unit import is_device_runtime
 from cudalint.model.runtime import Runtimes
 
 
@@ -39,6 +40,28 @@ class Fault(NamedTuple):
     """The kernels that a launch will not find."""
     launched: bool
     """Whether code that can run launches one of them."""
+
+    @property
+    def callers(self) -> list[Module]:
+        return list(dict.fromkeys(call.module for call in self.strays))
+
+    @property
+    def receivers(self) -> list[Module]:
+        return list(dict.fromkeys(call.link.module for call in self.strays))
+
+    @property
+    def broken_links(self) -> list[Link]:
+        """The driver reads the overrun list only if it has to link again, as it does when nvlink made no cubin."""
+        return [link for link in self.overrun if not link.unit.images and link.unit.has_kernels]
+
+    @property
+    def of_ptx_only_modules(self) -> bool:
+        """Whether it is only about cudadevrt, which nvcc cannot prune from a link that has no real architecture."""
+        links = [
+            unit for module in (*self.callers, *self.receivers) for unit in module.units if unit.input_ids
+        ]
+        only_device_runtime = all(is_device_runtime(call.module_id) for call in self.strays)
+        return only_device_runtime and any(not unit.images for unit in links)
 
 
 def faults(runtimes: Runtimes) -> list[Fault]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from typing import NamedTuple
 
 from cudalint.binary import Module, Unit
 from cudalint.formats.fatbin import Image
@@ -18,22 +19,67 @@ def is_built_in(name: str) -> bool:
     return name in _BUILT_IN or name.startswith(_BUILT_IN_PREFIXES)
 
 
-def unresolved(images: Mapping[Unit, Image]) -> dict[str, Unit]:
-    """What these images need and none of them defines, each with the first unit that needs it."""
-    needed: dict[str, Unit] = {}
+class Unresolved(NamedTuple):
+    unit: Unit
+    """The first that needs it."""
+    fatal: bool
+    """A link drops the functions that no kernel reaches, and with them their calls. Variables always count."""
+
+
+def unresolved(images: Mapping[Unit, Image], used: Callable[[str], bool] = bool) -> dict[str, Unresolved]:
+    """What these images need and none of them defines. `used` tells which kernels the link keeps."""
+    needed: dict[str, Unresolved] = {}
     defined: set[str] = set()
     for unit, image in images.items():
         code = unit.code(image)
         defined.update(code.defined)
-        for name in code.undefined if not unit.is_device_runtime else ():
-            needed.setdefault(name, unit)
-    return {
-        name: unit for name, unit in sorted(needed.items()) if name not in defined and not is_built_in(name)
-    }
+        for name, is_function in code.undefined.items() if not unit.is_device_runtime else ():
+            needed.setdefault(name, Unresolved(unit, fatal=not is_function))
+    missing = {name: needed[name] for name in sorted(needed.keys() - defined) if not is_built_in(name)}
+    reached = _reached(images, used) if missing else set()
+    return {name: found._replace(fatal=found.fatal or name in reached) for name, found in missing.items()}
 
 
-def defined_in(library: Module, names: set[str]) -> set[str]:
-    """Those of `names` that a shared library has as device symbols."""
+def _reached(images: Mapping[Unit, Image], used: Callable[[str], bool]) -> set[str]:
+    graph: dict[str, Collection[str]] = {}
+    reached: set[str] = set()
+    for unit, image in images.items():
+        code = unit.code(image)
+        graph.update(code.call_graph())
+        reached.update(filter(used, code.kernels), code.variables)
+    stack = list(reached)
+    while stack:
+        new = set(graph.get(stack.pop(), ())) - reached
+        reached |= new
+        stack += new
+    return reached
+
+
+def left_to_driver(link: Unit) -> dict[str, Unresolved]:
+    """What a finished device link lacks, where nvlink never saw all its inputs and so could not object."""
+    inputs = {unit: unit.sample for unit in link.inputs if unit.sample and not unit.damage}
+    if len(inputs) < len(link.input_ids):
+        return {}
+    own = [unit for unit in inputs if not unit.is_device_runtime]
+    for image in link.images:
+        same_major = [
+            [i for i in unit.images if i.arch // 10 == image.arch // 10 and i.arch <= image.arch]
+            for unit in own
+        ]
+        if all(same_major):
+            return {}
+    return {name: missing for name, missing in unresolved(inputs).items() if missing.fatal}
+
+
+def in_shared_libraries(libraries: Iterable[Module], names: Set[str]) -> dict[str, Module]:
+    """For each of `names` that a shared library has as a device symbol, the first such library."""
+    found: dict[str, Module] = {}
+    for library in libraries if names else ():
+        found |= dict.fromkeys(_defined_in(library, set(names - found.keys())), library)
+    return found
+
+
+def _defined_in(library: Module, names: set[str]) -> set[str]:
     if not library.has_device_code:
         return set()
     # nvcc gives each device function a host placeholder of the same name, which is what `nm` shows.

@@ -72,13 +72,17 @@ class Process:
     def modules(self) -> list[Module]:
         return list(self.chains)
 
-    def start(self, executable: Module | None, linked: Sequence[Module] = ()) -> None:
+    def start(self, executable: Module | None, linked: Sequence[Module], preloaded: Sequence[Module]) -> None:
         """Load a program. `linked` are taken as further needs of it; without an executable, as its only ones."""
         self.executable = executable
         first: list[Module] = []
         if executable:
             self._enter(executable, "executable")
-            first = [executable, *self._resolve_needs(executable)]
+            first = [executable]
+        for library in preloaded:
+            self._enter(library, "preloaded")
+        # What a host has loaded already comes, with all its needs, before what it opens later.
+        first += [*preloaded, *self._resolve_needs(executable)] if executable else self._closure(preloaded)
         for library in linked:
             self._enter(library, "linked")
         closure = self._closure([*first, *linked])
@@ -101,7 +105,7 @@ class Process:
             self.entries[module] = entry
             self._add(
                 Found(module, module.path),
-                self.chains[self.executable] if self.executable in self.chains else (),
+                self.chains[self.executable] if self.executable and self.chains else (),
             )
 
     def _add(self, found: Found, parents: tuple[Found, ...]) -> None:
@@ -154,6 +158,11 @@ class Process:
     def searched_by(self, module: Module) -> Iterator[Module]:
         """The modules in which its symbols are looked up, in order."""
         return (other for scope, length in self._scopes[module] for other in scope.modules[:length])
+
+    def not_found_for(self, module: Module) -> list[str]:
+        """The libraries that were not found, and in which its symbols would have been looked up."""
+        others = self.searched_by(module) if self.missing else ()
+        return [name for other in others for name in self.missing.get(other, ())]
 
     def bind(self, module: Module, symbol_number: int) -> Definition | None:
         """The definition that a module's reference to one of its dynamic symbols reaches."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from cudalint import platform
 from cudalint.binary import Module, Unit
 from cudalint.binary.module import Use
+from cudalint.binary.unit import Copy
 from cudalint.formats import elf
 from cudalint.model.loader import Definition, Process
 from cudalint.model.reachability import Reachability
@@ -21,6 +22,7 @@ from cudalint.model.reachability import Reachability
 Runtime = Module | str
 """The module that holds a runtime, or the name of a libcudart that was not found."""
 
+DRIVER = "libcuda.so.1"
 _RUNTIME_ENTRIES = (
     "__cudaPushCallConfiguration",
     "__cudaRegisterFunction",
@@ -43,7 +45,7 @@ class Collision(NamedTuple):
     kernel: str
     unit: Unit
     winner: Module
-    winning: tuple[Unit, str] | None
+    winning: Copy | None
     """The winner's kernel; None if its function of that name is not one."""
     called: bool
     """Whether code that can run calls the stub through that binding."""
@@ -79,9 +81,7 @@ class Runtimes:
             return module if module.is_shared_runtime or module.has_static_runtime else None
         if definition := self.process.bind(module, number):
             return definition.module
-        missing = (
-            name for other in self.process.searched_by(module) for name in self.process.missing.get(other, ())
-        )
+        missing = self.process.not_found_for(module)
         return module.dynamic.version(number).library or next(
             filter(is_runtime_name, missing), "libcudart.so"
         )
@@ -148,9 +148,9 @@ class Runtimes:
             if (definition := self.process.bind(module, number)) and definition.module in owners:
                 yield number, definition, module.dynamic.symbols[number].value != 0
         for slot in module.dynamic.slots.values() if module.is_executable and owners else ():
-            if slot.kind == "copy" and (original := self.process.original_of(module, slot.symbol)):
-                if original.module in owners:
-                    yield slot.symbol, original, True
+            original = self.process.original_of(module, slot.symbol) if slot.kind == "copy" else None
+            if original and original.module in owners:
+                yield slot.symbol, original, True
 
     def launched(self, module: Module, unit: Unit, kernels: Iterable[str]) -> set[str]:
         """Those of a unit's kernels that code which can run launches through the module's own runtime."""
@@ -173,16 +173,16 @@ class Runtimes:
         definition = self.process.bind(module, slot) if slot else None
         return (definition.module, definition.symbol.value) if definition else (module, registered)
 
-    def interposed_launchers(self, module: Module) -> Iterator[tuple[str, Module, list[tuple[Unit, str]]]]:
+    def interposed_launchers(self, module: Module) -> Iterator[tuple[str, Module, list[Copy]]]:
         """Each weak function that it calls but gets from another module, with the kernels that its own copy names."""
         interposed = self.process.interposed(module) if module.has_device_code else {}
         launchers = {}
         for number, winner in interposed.items():
             symbol = module.dynamic.symbols[number]
             weak_function = symbol.binding == elf.STB_WEAK and symbol.kind == elf.STT_FUNC
-            if weak_function and winner.module.has_device_code and not module.kernel_at(symbol.value):
-                if kernels := module.kernels_reached_from(symbol.value):
-                    launchers[number] = kernels
+            candidate = weak_function and winner.module.has_device_code and not module.kernel_at(symbol.value)
+            if candidate and (kernels := module.kernels_reached_from(symbol.value)):
+                launchers[number] = kernels
         for number in sorted({use.symbol for use in self.live_uses(module, launchers)}):
             yield module.dynamic.symbols[number].name, interposed[number].module, launchers[number]
 
@@ -192,7 +192,7 @@ def is_runtime_name(soname: str) -> bool:
     return library is not None and library.name == "cudart"
 
 
-def _kernel_behind(definition: Definition, quick: bool = False) -> tuple[Unit, str] | None:
+def _kernel_behind(definition: Definition, quick: bool = False) -> Copy | None:
     """The kernel that a function is the stub of. A kernel that is no template exports the stub's inner half too."""
     module, symbol = definition
     if symbol.kind != elf.STT_FUNC:

@@ -40,23 +40,24 @@ class LibrarySearch:
         if (named := self.named.get(os.path.basename(name))) and named.machine == asker.machine:
             return Found(named, named.path)
         for path in self._candidates(name, chain):
-            module = self._open_module(self._follow_links(path))
+            module = self.open(path)
             if module and module.machine == asker.machine and not module.is_executable:
                 return Found(module, path)
         return None
 
+    def open(self, path: str) -> Module | None:
+        return self._open_module(self._follow_links(path))
+
     def _candidates(self, name: str, chain: Sequence[Found]) -> Iterator[str]:
         asker = chain[0].module
         if "/" in name:
-            yield from self._expand(name, chain[0])
+            yield from self.expand(name, chain[0])
             # A relative path counts from wherever the program is started, most likely its own folder.
             yield os.path.join(os.path.dirname(chain[-1].path), name.lstrip("/"))
             return
         yield from (os.path.join(folder, name) for folder in self.folders(chain))
         nearby = self.nearby.get(name, ())
-        by_closeness = sorted(
-            nearby, key=lambda module: -len(os.path.commonprefix((module.path, asker.path)))
-        )
+        by_closeness = sorted(nearby, key=lambda module: _steps_between(module.path, asker.path))
         yield from (module.path for module in by_closeness)
         if not asker.dynamic.no_default_paths:
             yield from self.system_paths(name, asker.machine)
@@ -72,12 +73,12 @@ class LibrarySearch:
         runpath = chain[0].module.dynamic.runpath
         for link in chain if runpath is None else ():
             for entry in link.module.dynamic.rpath:
-                yield from self._expand(entry, link)
+                yield from self.expand(entry, link)
         yield from self._library_paths
         for entry in runpath or ():
-            yield from self._expand(entry, chain[0])
+            yield from self.expand(entry, chain[0])
 
-    def _expand(self, entry: str, owner: Found) -> list[str]:
+    def expand(self, entry: str, owner: Found) -> list[str]:
         """`$LIB` differs between distributions, so one entry can stand for several folders."""
         if "$" not in entry:
             return [self._sysroot + entry if entry.startswith("/") else entry or "."]
@@ -125,3 +126,7 @@ def _substitute(entry: str, values: Mapping[str, str]) -> str:
 
 def _library_folders(machine: int) -> tuple[str, ...]:
     return f"lib/{_PLATFORMS.get(machine, 'powerpc64le')}-linux-gnu", "lib64", "lib"
+
+
+def _steps_between(one: str, other: str) -> int:
+    return len(set(enumerate(one.split(os.sep))) ^ set(enumerate(other.split(os.sep))))

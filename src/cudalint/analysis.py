@@ -1,0 +1,149 @@
+"""From paths to findings: opens the inputs, builds the models, and runs the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from cudalint.binary import Archive, Binary, Module, ObjectFile
+from cudalint.binary.unit import read_code
+from cudalint.errors import InputError
+from cudalint.findings import Analysis, CheckedFile, Skipped
+from cudalint.formats.source import close_files
+from cudalint.inputs import discover
+from cudalint.inputs.records import InputFile, Inputs, Progress
+from cudalint.model import programs, providers
+from cudalint.model.linker import Input, Link
+from cudalint.model.loader import Process
+from cudalint.model.runtime import DRIVER, Runtimes
+from cudalint.model.scene import Group, Scene
+from cudalint.model.search import LibrarySearch
+from cudalint.rules.engine import run_rules
+from cudalint.settings import Settings
+from cudalint.sources import add_source_lines
+from cudalint.workspace import Workspace
+
+
+def analyse(paths: Sequence[str], settings: Settings, progress: Progress | None = None) -> Analysis:
+    with discover(paths, settings.exclude, progress) as inputs:
+        workspace = Workspace(inputs.names)
+        return _judge(
+            workspace, lambda: (_file_scene(inputs, workspace, settings, progress), inputs.skipped), progress
+        )
+
+
+def analyse_link(words: Sequence[str], settings: Settings) -> Analysis:
+    from cudalint.formats import link_command
+    from cudalint.link_inputs import read_link
+
+    command = link_command.parse(words)
+    settings = settings._replace(library_paths=(*settings.library_paths, *command.library_paths))
+    workspace = Workspace({})
+
+    def build() -> tuple[Scene, list[Skipped]]:
+        search = LibrarySearch(settings, workspace.dependency)
+        link, limits = read_link(command, workspace, search)
+        # NVIDIA's own libraries take part in the link, but are not the user's to fix.
+        own = [given.binary for given in link.inputs if not providers.is_nvidia_library(given.binary.path)]
+        libraries = [library for library in link.libraries if not library.is_stub_driver]
+        search.named = {name: found[0] for name, found in programs.by_library_name(libraries).items()}
+        processes = programs.named_processes(libraries, [], search, settings) if command.host_link else ()
+        return Scene(settings, own, [], list(map(Runtimes, processes)), [link]), limits
+
+    return _judge(workspace, build, None)
+
+
+def _judge(
+    workspace: Workspace, build: Callable[[], tuple[Scene, list[Skipped]]], progress: Progress | None
+) -> Analysis:
+    """Facts are read lazily, so a file can turn out to be bad at any point. Then the rest is judged without it."""
+    try:
+        while True:
+            try:
+                scene, skipped = build()
+                findings = run_rules(scene, progress)
+                findings = add_source_lines(findings, {binary.name: binary for binary in workspace.binaries})
+                checked = [CheckedFile(b.name, b.kind, len(b.units), len(b.kernels)) for b in scene.binaries]
+                skipped = [*skipped, *workspace.skipped.values(), *_limits(scene)]
+                for error in workspace.changed():
+                    raise error
+            except InputError as error:
+                workspace.drop(error)
+            else:
+                return Analysis(tuple(findings), tuple(checked), tuple(dict.fromkeys(skipped)))
+    finally:
+        read_code.cache_clear()
+        close_files()
+
+
+def _file_scene(inputs: Inputs, workspace: Workspace, settings: Settings, progress: Progress | None) -> Scene:
+    total = len(inputs.named) + sum(len(collection.files) for collection in inputs.collections)
+    done = iter(range(total))
+
+    def read(files: Iterable[InputFile], are_named: bool) -> list[Binary]:
+        binaries = []
+        for file in files:
+            if progress:
+                progress("reading", next(done, total), total)
+            binaries.append(workspace.input(file, foreign_is_error=are_named))
+        return list(dict.fromkeys(filter(None, binaries)))
+
+    named = read(inputs.named, are_named=True)
+    groups = [Group(collection, read(collection.files, are_named=False)) for collection in inputs.collections]
+    preloaded = _modules(read((InputFile(path, path) for path in settings.preload), are_named=True))
+    members = [binary for group in groups for binary in group.binaries if binary not in named]
+    links = _links(named, settings)
+
+    search = LibrarySearch(settings, workspace.dependency)
+    # A link is given the stub on purpose; it says nothing of what the loader will find.
+    loadable = [module for module in _modules(named) if not (links and module.is_stub_driver)]
+    answering = programs.by_library_name([*preloaded, *(() if settings.separate else loadable)])
+    search.named = {name: found[0] for name, found in answering.items()}
+    search.nearby = programs.by_library_name(
+        module for module in _modules(members) if not module.is_stub_driver
+    )
+    processes = [
+        *programs.named_processes(loadable, preloaded, search, settings),
+        *programs.collection_processes(_modules(members), preloaded, search, settings),
+    ]
+    return Scene(settings, named, groups, list(map(Runtimes, processes)), links)
+
+
+def _modules(binaries: Iterable[Binary]) -> list[Module]:
+    return [binary for binary in binaries if isinstance(binary, Module)]
+
+
+def _links(named: Sequence[Binary], settings: Settings) -> list[Link]:
+    linkable = [binary for binary in named if isinstance(binary, ObjectFile | Archive)]
+    if settings.separate or not linkable:
+        return [Link([Input(binary)]) for binary in linkable]
+    libraries = [module for module in _modules(named) if not module.is_executable]
+    return [Link([Input(binary) for binary in (*linkable, *libraries)])]
+
+
+def _limits(scene: Scene) -> Iterator[Skipped]:
+    """What the verdict could not take into account."""
+    for binary in scene.with_device_code:
+        if reason := binary.limits:
+            yield Skipped(binary.name, reason, unreadable=False)
+    missing: dict[str, Module] = {}
+    for program in scene.programs:
+        if _uses_cuda(program.process):
+            missing |= {name: module for module, names in program.process.missing.items() for name in names}
+    for name, module in sorted(missing.items(), key=lambda item: item[0]):
+        # The driver belongs to the machine that runs the program, and is not expected on the one that checks it.
+        if name != DRIVER:
+            yield Skipped(name, f"needed by {module.name}, but not found; -L adds a folder to search", False)
+    for gpu in scene.settings.gpus:
+        for binary in scene.with_device_code:
+            outcomes = scene.coverage(binary, gpu.capability).outcomes
+            if any(outcome.status == "unknown" and not unit.damage for unit, outcome in outcomes.items()):
+                yield Skipped(
+                    binary.name, f"cannot tell whether all its kernels run on {gpu}", unreadable=False
+                )
+
+
+def _uses_cuda(process: Process) -> bool:
+    needs = (name for names in process.missing.values() for name in names)
+    return any(module.has_device_code for module in process.chains) or any(
+        map(providers.is_nvidia_library, needs)
+    )

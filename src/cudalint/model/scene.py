@@ -1,0 +1,116 @@
+"""Everything that the rules ask about: the files, and the ways in which they meet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from cudalint.binary import Binary, Module
+from cudalint.formats import elf
+from cudalint.inputs.records import Collection
+from cudalint.lazy import cached_property
+from cudalint.model import device_links, device_symbol_gaps
+from cudalint.model.coverage import Coverage, coverage
+from cudalint.model.linker import Link
+from cudalint.model.loader import Process
+from cudalint.model.runtime import Runtimes
+from cudalint.settings import Settings
+
+
+class Group(NamedTuple):
+    """The readable binaries of a directory or a package."""
+
+    collection: Collection
+    binaries: list[Binary]
+
+
+class Scene:
+    def __init__(
+        self,
+        settings: Settings,
+        named: Sequence[Binary],
+        groups: Sequence[Group],
+        programs: Sequence[Runtimes],
+        links: Sequence[Link],
+    ) -> None:
+        self.settings = settings
+        self.named = named
+        self.groups = groups
+        self.programs = programs
+        """One for each process."""
+        self.links = links
+        self.group_of = {
+            binary: group for group in groups for binary in group.binaries if binary not in named
+        }
+        self.binaries = list(dict.fromkeys([*named, *self.group_of]))
+        """What is being checked. Dependencies that were only found are not among them."""
+        self.checked = {*self.binaries, *(part for binary in self.binaries for part in binary.parts)}
+        self._coverage: dict[tuple[Binary, int], Coverage] = {}
+
+    @cached_property
+    def with_device_code(self) -> list[Binary]:
+        return [binary for binary in self.binaries if binary.units]
+
+    def modules(self) -> Iterator[tuple[Runtimes, Module]]:
+        """Each module of each process."""
+        return ((program, module) for program in self.programs for module in program.process.chains)
+
+    @cached_property
+    def direct_needs(self) -> list[Module]:
+        """The unnamed libraries that an executable links to itself: where these fail, the program does."""
+        processes = [program.process for program in self.programs]
+        needs = (
+            need for process in processes if process.executable for need in process.needs[process.executable]
+        )
+        return [need for need in dict.fromkeys(needs) if need not in self.checked and need.has_device_code]
+
+    @cached_property
+    def device_link_faults(self) -> list[tuple[Runtimes, device_links.Fault]]:
+        return [(program, fault) for program in self.programs for fault in device_links.faults(program)]
+
+    @cached_property
+    def device_symbol_gaps(self) -> list[device_symbol_gaps.Gap]:
+        gaps = [gap for link in self.links for gap in device_symbol_gaps.in_link(link)]
+        for module in (*self.with_device_code, *self.direct_needs):
+            if isinstance(module, Module):
+                beside = (
+                    other for p in self.programs if module in p.process.chains for other in p.process.chains
+                )
+                gaps += device_symbol_gaps.in_module(module, beside)
+        return gaps
+
+    def unresolved(self, process: Process, module: Module, wanted: Callable[[str], bool]) -> list[str]:
+        """Those of a module's imports that nothing defines: neither its process nor a link that is yet to run."""
+        symbols = module.dynamic.symbols
+        return [
+            name
+            for name, number in module.dynamic.imports.items()
+            if wanted(name)
+            and symbols[number].binding != elf.STB_WEAK
+            and process.bind(module, number) is None
+            and not any(link.offers_to_libraries(name) for link in self.links)
+        ]
+
+    def coverage(self, binary: Binary, capability: int) -> Coverage:
+        if (binary, capability) not in self._coverage:
+            self._coverage[binary, capability] = coverage(binary, capability, self.settings.driver)
+        return self._coverage[binary, capability]
+
+    def alternatives(self, binary: Binary) -> list[Binary]:
+        """Other builds of the same code in its collection, of which a program picks one."""
+        group = self.group_of.get(binary)
+        others = [other for other in group.binaries if other is not binary and other.units] if group else []
+        return [other for other in others if other.kind == binary.kind and _alike(binary, other)]
+
+
+def _alike(one: Binary, other: Binary) -> bool:
+    if _mostly_shared(one.kernels, other.kernels):
+        return True
+    # Kernel names change with the toolkit, and builds for different GPUs hold different kernels.
+    if isinstance(one, Module) and isinstance(other, Module) and not one.is_executable:
+        return _mostly_shared(set(one.dynamic.hashes[1]), set(other.dynamic.hashes[1]))
+    return False
+
+
+def _mostly_shared(one: set[str] | set[int], other: set[str] | set[int]) -> bool:
+    return 2 * len(one.intersection(other)) > max(len(one), len(other))

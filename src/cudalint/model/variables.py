@@ -1,0 +1,57 @@
+"""Device variables of which the host sets one copy while kernels read another."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from cudalint.binary import Module, Unit
+from cudalint.binary.unit import is_private
+from cudalint.formats import elf
+from cudalint.model.runtime import Runtimes
+
+
+def split_within(module: Module) -> list[str]:
+    """Without -rdc, each source file has its own copy of a variable, and the host sets it through its own shadow."""
+    units = [unit for unit in module.units if unit.role == "whole" and not unit.damage and unit.sample]
+    copies = Counter(name for unit in units for name in unit.registration.variables)
+    repeated = {name for name, count in copies.items() if count > 1 and not is_private(name)}
+    shadows = {
+        address: (unit, name)
+        for unit in (units if repeated else ())
+        for name, address in unit.registration.variables.items()
+        if name in repeated
+    }
+    named_by_host = {
+        shadow
+        for site, _, shadow in module.code.references_to(shadows.keys())
+        if module.code.function_at(site) not in module.registering_functions
+    }
+    doubtful = {shadows[a][1] for a in named_by_host} & {
+        shadows[a][1] for a in shadows.keys() - named_by_host
+    }
+    set_in_vain: set[str] = set()
+    read_unset: set[str] = set()
+    for address, (unit, name) in shadows.items():
+        used = _used_by_kernels(unit, name) if name in doubtful else None
+        if used is not None and used != (address in named_by_host):
+            (read_unset if used else set_in_vain).add(name)
+    return sorted(set_in_vain & read_unset)
+
+
+def _used_by_kernels(unit: Unit, name: str) -> bool | None:
+    """None for a variable with an initial value, which needs no setting."""
+    code = unit.code(unit.sample) if unit.sample else None
+    variable = code.variables.get(name) if code else None
+    return None if code is None or variable is None or variable.initialised else code.uses(name)
+
+
+def sharing_a_shadow(program: Runtimes, module: Module) -> dict[Module, list[str]]:
+    """Its variables that it registers under another module's shadow, in that module's runtime, by that module."""
+    found: dict[Module, list[str]] = {}
+    for number, (winner, theirs) in program.process.interposed(module).items() if module.object_ids else ():
+        ours = module.dynamic.symbols[number]
+        if ours.kind == elf.STT_OBJECT and winner.object_ids and program.shared_by(module, winner):
+            names = [name for _, name in module.shadows.get(ours.value, ())]
+            if names and theirs.value in winner.shadows:
+                found.setdefault(winner, []).extend(names)
+    return found

@@ -1,0 +1,44 @@
+from collections.abc import Iterable, Iterator
+
+from cudalint.binary import Binary, Module
+from cudalint.binary.unit import Copy
+from cudalint.formats import elf
+from cudalint.model.kernel_code import compare
+from cudalint.model.linker import Link
+from cudalint.model.scene import Scene
+from cudalint.rules.match import Match
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    for module in scene.with_device_code:
+        if isinstance(module, Module) and (conflicts := _conflicts(module.shared_stubs)):
+            yield Match(
+                "conflict", [(module, "has two source files that register it")], [c.name for c in conflicts]
+            )
+    for link in scene.links:
+        owners, stubs = _merged_stubs(link)
+        if conflicts := _conflicts(stubs):
+            files = dict.fromkeys(owners[copy] for copy in conflicts)
+            yield Match(
+                "conflict", [(file, "defines it") for file in files], [copy.name for copy in conflicts]
+            )
+
+
+def _conflicts(stubs: Iterable[list[Copy]]) -> list[Copy]:
+    verdicts = compare(
+        (first, other) for first, *others in stubs for other in others if other.unit is not first.unit
+    )
+    return [copy for pair, same in verdicts.items() if same is False for copy in pair]
+
+
+def _merged_stubs(link: Link) -> tuple[dict[Copy, Binary], list[list[Copy]]]:
+    """The linker keeps one weak stub of each name."""
+    owners: dict[Copy, Binary] = {}
+    stubs: dict[str, list[Copy]] = {}
+    for file in link.objects:
+        for unit in file.units:
+            for name in unit.registration.kernels:
+                if (symbol := file.definitions.get(name)) and symbol.binding == elf.STB_WEAK:
+                    owners[Copy(unit, name)] = file
+                    stubs.setdefault(name, []).append(Copy(unit, name))
+    return owners, list(stubs.values())

@@ -1,0 +1,14 @@
+from collections.abc import Iterator
+
+from cudalint.model.scene import Scene
+from cudalint.rules.match import Match, counted
+
+_INVALID_IMAGE, _EAGER_LOAD_ERROR = 200, 400
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    for binary in (*scene.with_device_code, *scene.direct_needs):
+        if damaged := [unit for unit in binary.units if unit.damage]:
+            kernels = [name for unit in damaged for name in unit.registration.kernels]
+            role = f"has {counted(len(damaged), 'broken container')}; the first: {damaged[0].damage}"
+            yield Match("damaged", [(binary, role)], kernels, errors=[_INVALID_IMAGE, _EAGER_LOAD_ERROR])

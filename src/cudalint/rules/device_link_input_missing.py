@@ -1,0 +1,49 @@
+from collections.abc import Collection, Iterator
+
+from cudalint.binary import Binary
+from cudalint.binary.host_file import WRAPPER_SYMBOL
+from cudalint.binary.unit import is_device_runtime, source_file_of
+from cudalint.model import providers
+from cudalint.model.linker import Link
+from cudalint.model.scene import Scene
+from cudalint.rules.match import Match
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    for program, module in scene.modules():
+        if names := scene.unresolved(program.process, module, lambda name: name.startswith(WRAPPER_SYMBOL)):
+            unseen = providers.could_define_anything(program.process.not_found_for(module))
+            yield _match("perhaps" if unseen else "library", module, names)
+    for link in scene.links:
+        yield from _in_link(link)
+
+
+def _in_link(link: Link) -> Iterator[Match]:
+    command = link.command
+    if command and (
+        not command.host_link or command.partial or providers.could_define_anything(link.not_found)
+    ):
+        return
+    names = {name: file for name, file in link.undefined.items() if name.startswith(WRAPPER_SYMBOL)}
+    if (
+        "libcudadevrt.so" in link.not_found
+        or "libcudadevrt.a" in link.not_found
+        or not link.has_loose_objects
+    ):
+        names = {name: file for name, file in names.items() if not is_device_runtime(name)}
+    if not names or (len(link.objects) == 1 and not command):
+        return
+    if command:
+        case = "link" if link.must_resolve else "library"
+    else:
+        # nvcc adds cudadevrt by itself, so files that are only named need not include it.
+        case = "perhaps" if all(map(is_device_runtime, names)) else "link"
+    yield _match(case, next(iter(names.values())), names)
+
+
+def _match(case: str, file: Binary, names: Collection[str]) -> Match:
+    ids = [name.removeprefix(WRAPPER_SYMBOL) for name in names]
+    sources = [
+        "cudadevrt" if is_device_runtime(module_id) else source_file_of(module_id) for module_id in ids
+    ]
+    return Match(case, [(file, "holds the device link that needs it")], names, sources)

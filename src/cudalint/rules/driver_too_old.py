@@ -1,0 +1,51 @@
+from collections.abc import Iterator
+
+from cudalint import platform
+from cudalint.binary import Binary
+from cudalint.model import driver_floor
+from cudalint.model.scene import Scene
+from cudalint.platform import Driver
+from cudalint.rules.match import Match
+
+_INSUFFICIENT_DRIVER, _NO_DEVICE, _INVALID_IMAGE = 35, 100, 200
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    driver = scene.settings.driver
+    if driver is None:
+        return
+    for binary in (*scene.binaries, *scene.direct_needs):
+        if match := _too_old_for(scene, binary, driver):
+            if any(not _too_old_for(scene, other, driver) for other in scene.alternatives(binary)):
+                match = match._replace(case=f"{match.case}-variant")
+            yield match
+    unknown = [
+        gpu for gpu in scene.settings.gpus if platform.driver_knows_gpu(driver, gpu.capability) is False
+    ]
+    for binary in scene.with_device_code[:1] if unknown else ():
+        yield Match("gpu", [(binary, "")], (), map(str, unknown), {"driver": driver}, [_NO_DEVICE])
+
+
+def _too_old_for(scene: Scene, binary: Binary, driver: Driver) -> Match | None:
+    major = driver_floor.runtime_major(binary)
+    branch = platform.branch_for_runtime(major) if major else None
+    if branch and driver.branch < branch:
+        values = {"driver": driver, "major": major, "needed": branch}
+        return Match("runtime", [(binary, "")], values=values, errors=[_INSUFFICIENT_DRIVER])
+    if driver.branch < platform.branch_for_zstd() and _needs_zstd(scene, binary):
+        values = {"driver": driver, "needed": platform.branch_for_zstd()}
+        return Match("zstd", [(binary, "")], values=values, errors=[_INVALID_IMAGE])
+    return None
+
+
+def _needs_zstd(scene: Scene, binary: Binary) -> bool:
+    if scene.settings.gpus:
+        coverages = (scene.coverage(binary, gpu.capability) for gpu in scene.settings.gpus)
+        taken = [
+            outcome.image for coverage in coverages for outcome in coverage.outcomes.values() if outcome.runs
+        ]
+        return any(image and image.stream.codec == "zstd" for image in taken)
+    units = [
+        unit for unit in binary.loaded_units if unit.counts and unit.role != "relocatable" and unit.images
+    ]
+    return any(all(image.stream.codec == "zstd" for image in unit.images) for unit in units)

@@ -1,0 +1,44 @@
+from collections.abc import Iterator
+
+from cudalint.binary import Module
+from cudalint.binary.unit import Copy
+from cudalint.model.kernel_code import compare
+from cudalint.model.runtime import Collision, Runtimes
+from cudalint.model.scene import Scene
+from cudalint.rules.match import Match, runtime_of
+
+_WORST_FIRST = ("not-a-kernel", "two-runtimes", "different-code", "no-call", "same-code")
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    for program, module in scene.modules():
+        collisions = program.collisions(module)
+        for winner in dict.fromkeys(collision.winner for collision in collisions):
+            cases = _cases(program, module, [c for c in collisions if c.winner is winner])
+            case = min(cases.values(), key=_WORST_FIRST.index)
+            theirs = "has a plain function of that name" if case == "not-a-kernel" else "defines it too"
+            places = [
+                (module, f"defines it, and {runtime_of(program, module)}"),
+                (winner, f"{theirs}, comes first in lookup order, and {runtime_of(program, winner)}"),
+            ]
+            yield Match(
+                case, places, [name for name in cases if cases[name] == case], process=program.process
+            )
+
+
+def _cases(program: Runtimes, module: Module, collisions: list[Collision]) -> dict[str, str]:
+    pairs = {
+        collision: (Copy(collision.unit, collision.kernel), collision.winning)
+        for collision in collisions
+        if collision.winning and program.shared_by(module, collision.winner)
+    }
+    same = compare(pairs.values())
+    cases = {}
+    for collision in collisions:
+        if collision in pairs:
+            cases[collision.kernel] = "same-code" if same[pairs[collision]] else "different-code"
+        elif collision.called:
+            cases[collision.kernel] = "two-runtimes" if collision.winning else "not-a-kernel"
+        else:
+            cases[collision.kernel] = "no-call"
+    return cases

@@ -1,0 +1,73 @@
+"""Runs the rules, and words their matches from their pages."""
+
+from collections.abc import Iterator
+from importlib import import_module
+
+from cudalint.binary import Module
+from cudalint.findings import SEVERITIES, Finding, Location, Symptom
+from cudalint.inputs.records import Progress
+from cudalint.model.scene import Scene
+from cudalint.names import readable
+from cudalint.rules.catalogue import page, rule_names
+from cudalint.rules.match import Match, listed
+
+
+def run_rules(scene: Scene, progress: Progress | None = None) -> list[Finding]:
+    """Worst first. A fault that several processes share is reported once."""
+    names = [name for name in rule_names() if scene.settings.rules is None or name in scene.settings.rules]
+    findings: dict[object, Finding] = {}
+    for done, name in enumerate(names):
+        if progress:
+            progress("checking", done, len(names))
+        for finding in _findings(name, scene):
+            paths = tuple(location.path for location in finding.locations)
+            findings.setdefault((name, finding.message, paths, finding.symbols), finding)
+    return sorted(
+        findings.values(),
+        key=lambda f: (SEVERITIES.index(f.severity), f.locations[0].path, f.rule, f.message),
+    )
+
+
+def _findings(rule: str, scene: Scene) -> Iterator[Finding]:
+    for match in import_module(f"cudalint.rules.{rule.replace('-', '_')}").check(scene):
+        case = page(rule).cases[match.case]
+        # A dependency that was only found is reported only where it makes the process fail.
+        if case.severity != "error" and not any(binary in scene.checked for binary, _ in match.places):
+            continue
+        symbols, subjects = sorted(set(match.symbols)), list(dict.fromkeys(match.subjects))
+        values = {
+            **dict(zip(("file", "other"), (binary.name for binary, _ in match.places), strict=False)),
+            "symbols": listed([*map(readable, symbols[:1]), *symbols[1:]], most=1),
+            "subjects": listed(subjects),
+            **match.values,
+        }
+        yield Finding(
+            rule,
+            case.severity,
+            message=case.message.format_map(values),
+            why=case.why.format_map(values),
+            fix=case.fix.format_map(values),
+            symptom=Symptom(case.symptom, tuple(sorted(set(match.errors)))),
+            locations=tuple(Location(binary.name, role) for binary, role in match.places),
+            symbols=tuple(symbols),
+            subjects=tuple(sorted(subjects)),
+            assumption=_assumption(match),
+        )
+
+
+def _assumption(match: Match) -> str:
+    process = match.process
+    if process is None:
+        return ""
+    modules = [
+        binary for binary, _ in match.places if isinstance(binary, Module) and binary in process.chains
+    ]
+    entries = dict.fromkeys(map(process.entry_of, modules))
+    if process.executable:
+        entries[process.executable] = None
+    assumed = [entry.name for entry in entries if process.entries[entry] == "linked"]
+    if len(entries) < 2 or not assumed:
+        return ""
+    program = process.executable.name if process.executable else "one program, in the order given"
+    verb = "is" if len(assumed) == 1 else "are"
+    return f"{listed(assumed)} {verb} linked into {program}; if not, pass --dlopen or --separate"

@@ -1,0 +1,21 @@
+from collections.abc import Iterator
+
+from cudalint.binary import Module
+from cudalint.model.scene import Scene
+from cudalint.rules.match import Match, counted
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    colliding = {
+        side
+        for program, module in scene.modules()
+        for collision in program.collisions(module)
+        for side in (module, collision.winner)
+    }
+    for library in scene.with_device_code:
+        if (
+            isinstance(library, Module)
+            and library not in colliding
+            and (kernels := library.interposable_kernels)
+        ):
+            yield Match("exported", [(library, f"exports {counted(len(kernels), 'kernel stub')}")], kernels)

@@ -1,0 +1,33 @@
+from collections.abc import Iterator
+
+from cudalint.binary import Module
+from cudalint.binary.unit import Copy
+from cudalint.model.driver import choose
+from cudalint.model.scene import Scene
+from cudalint.rules.match import Match, listed
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    for program, module in scene.modules():
+        if module not in scene.checked and program.process.entry_of(module) not in scene.named:
+            continue
+        launchers: dict[Module, dict[str, list[Copy]]] = {}
+        for name, winner, kernels in program.interposed_launchers(module):
+            launchers.setdefault(winner, {})[name] = kernels
+        for winner, kernels_by_launcher in launchers.items():
+            names = {name for kernels in kernels_by_launcher.values() for _, name in kernels}
+            theirs = [unit for unit in winner.loaded_units if not names.isdisjoint(unit.kernels)]
+            lost = [
+                gpu
+                for gpu in scene.settings.gpus
+                if any(
+                    not unit.inputs
+                    and choose(unit.images, gpu.capability, scene.settings.driver).status == "fails"
+                    for unit in theirs
+                )
+            ]
+            places = [(module, "calls it, and has a copy of its own"), (winner, "has the copy that runs")]
+            case = "no-image" if lost else "interposed"
+            yield Match(
+                case, places, kernels_by_launcher, values={"gpus": listed(lost)}, process=program.process
+            )

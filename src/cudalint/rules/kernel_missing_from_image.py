@@ -1,0 +1,56 @@
+from collections.abc import Iterator
+
+from cudalint.binary import Binary, Module, Unit
+from cudalint.formats.fatbin import Image
+from cudalint.lazy import in_parallel
+from cudalint.model.driver import NOT_FOUND, choose
+from cudalint.model.scene import Scene
+from cudalint.platform import Gpu
+from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    for binary in (*scene.with_device_code, *scene.direct_needs):
+        units = [
+            u for u in binary.units if u.registration.kernels and not u.is_device_runtime and not u.damage
+        ]
+        nowhere = {unit: unit.unmatched_kernels for unit in units if unit.unmatched_kernels}
+        if nowhere:
+            launched = _launched(scene, binary, nowhere)
+            names = launched or {name for names in nowhere.values() for name in names}
+            place = (binary, "registers it, but has no code for it")
+            yield Match(
+                "nowhere" if launched else "unused",
+                [place],
+                names,
+                errors=(*MISSING_KERNEL_ERRORS, NOT_FOUND),
+            )
+        lacking = {gpu: names for gpu in scene.settings.gpus if (names := _lacking(scene, units, gpu))}
+        if lacking:
+            place = (binary, "has code for it only for other GPUs")
+            names = {name for names in lacking.values() for name in names}
+            yield Match(
+                "this-gpu", [place], names, map(str, lacking), errors=(*MISSING_KERNEL_ERRORS, NOT_FOUND)
+            )
+
+
+def _launched(scene: Scene, binary: Binary, kernels: dict[Unit, frozenset[str]]) -> set[str]:
+    if not isinstance(binary, Module):
+        return {name for names in kernels.values() for name in names}
+    programs = [program for program in scene.programs if binary in program.process.chains]
+    return {
+        name
+        for program in programs
+        for unit in kernels
+        for name in program.launched(binary, unit, kernels[unit])
+    }
+
+
+def _lacking(scene: Scene, units: list[Unit], gpu: Gpu) -> set[str]:
+    def absent(chosen: tuple[Unit, Image]) -> frozenset[str]:
+        unit, image = chosen
+        return unit.absent_from(image, unit.registration.kernels.keys()) - unit.unmatched_kernels
+
+    outcomes = {unit: choose(unit.images, gpu.capability, scene.settings.driver) for unit in units}
+    chosen = [(unit, o.image) for unit, o in outcomes.items() if o.runs and o.image in unit.readable_images]
+    return {name for names in in_parallel(absent, chosen) for name in names}

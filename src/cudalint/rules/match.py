@@ -1,0 +1,60 @@
+"""What a rule yields, and the few phrases that several rules share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from cudalint.binary import Binary, Module
+from cudalint.model.loader import Process
+from cudalint.model.runtime import Runtimes
+
+MISSING_KERNEL_ERRORS = (98, 400)
+"""What the launch of an unregistered kernel gives: the first up to CUDA 11, mostly the second since."""
+
+
+class Match(NamedTuple):
+    case: str
+    """Its entry on the rule's page."""
+    places: Sequence[tuple[Binary, str]]
+    """Each binary with its part in the matter. The page calls the first `{file}` and the second `{other}`."""
+    symbols: Iterable[str] = ()
+    """`{symbols}` on the page."""
+    subjects: Iterable[str] = ()
+    """`{subjects}` on the page. With the rule and the files, they identify the finding in a baseline."""
+    values: Mapping[str, object] = {}
+    """Anything else that the page's templates name."""
+    errors: Iterable[int] = ()
+    process: Process | None = None
+    """The process in which the places meet, so that the finding can say what was assumed about it."""
+
+
+def listed(items: Iterable[object], most: int = 3) -> str:
+    """`a, b and c`, or `a, b, c and 4 more`."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words[most:] = [f"{len(words) - most} more"]
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size_text(size: int) -> str:
+    unit, name = next((unit, name) for unit, name in _SIZES if size >= unit or unit == 1)
+    return f"{size / unit:.1f} {name}" if unit > 1 else f"{size} bytes"
+
+
+_SIZES = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, ""))
+
+
+def version_text(version: tuple[int, int]) -> str:
+    return f"{version[0]}.{version[1]}"
+
+
+def runtime_of(program: Runtimes, module: Module) -> str:
+    runtime = program.of(module)
+    if runtime is module:
+        return "has its own static CUDA runtime"
+    if isinstance(runtime, Module):
+        return f"uses the runtime in {runtime.dynamic.soname or runtime.name}"
+    return f"uses the runtime in {runtime}" if runtime else "has no CUDA runtime"

@@ -1,0 +1,51 @@
+from collections.abc import Iterable, Iterator
+
+from cudalint.binary import Binary
+from cudalint.binary.host_file import REGISTER_LINKED
+from cudalint.binary.unit import source_file_of
+from cudalint.model import providers
+from cudalint.model.linker import Link
+from cudalint.model.scene import Scene
+from cudalint.rules.match import Match
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    for program, module in scene.modules():
+        process = program.process
+        if names := scene.unresolved(process, module, lambda name: name.startswith(REGISTER_LINKED)):
+            unseen = providers.could_define_anything(process.not_found_for(module))
+            yield _match("perhaps" if unseen else "library", [module], names)
+    for link in scene.links:
+        yield from _in_link(link)
+
+
+def _in_link(link: Link) -> Iterator[Match]:
+    command = link.command
+    if command is None:
+        # With no device-link object among them, or with one only inside an archive, that link is yet to come.
+        expected = any(
+            given.binary.kind == "object" and given.binary in link.device_link_objects
+            for given in link.inputs
+        )
+    else:
+        expected = (
+            command.host_link and not command.partial and not providers.could_define_anything(link.not_found)
+        )
+    to_come = {unit.module_id for unit in link.device_objects} if link.runs_nvlink else set()
+    names = {
+        name: file
+        for name, file in (link.undefined.items() if expected else ())
+        if name.startswith(REGISTER_LINKED) and name.removeprefix(REGISTER_LINKED) not in to_come
+    }
+    if names:
+        case = "left-out" if link.device_link_objects else "link"
+        yield _match(
+            f"shared-{case}" if command and not link.must_resolve else case,
+            dict.fromkeys(names.values()),
+            names,
+        )
+
+
+def _match(case: str, files: Iterable[Binary], names: Iterable[str]) -> Match:
+    sources = [source_file_of(name.removeprefix(REGISTER_LINKED)) for name in names]
+    return Match(case, [(file, "holds code that was compiled with -dc") for file in files], names, sources)

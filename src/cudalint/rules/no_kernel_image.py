@@ -1,0 +1,29 @@
+from collections.abc import Iterator
+
+from cudalint.model.scene import Scene
+from cudalint.rules.gpu_failures import Failure, failures, gencode_for, has_stand_in, targets_of
+from cudalint.rules.match import Match
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    for failure in failures(scene, "no-image", lambda coverage: coverage.nothing_runs):
+        yield Match(
+            "variant" if has_stand_in(scene, failure) or _is_add_on(scene, failure) else "none",
+            [(failure.binary, f"has code for {targets_of(failure.units)}")],
+            subjects=map(str, failure.gpus),
+            values={"gencode": " ".join(map(gencode_for, failure.gpus))},
+            errors=failure.errors,
+        )
+
+
+def _is_add_on(scene: Scene, failure: Failure) -> bool:
+    """Whether it is built for one generation of GPUs, and beside it lies code for the others."""
+    group = scene.group_of.get(failure.binary)
+    generations = {image.arch // 10 for unit in failure.units for image in unit.images}
+    if group is None or len(generations) > 1 or failure.binary.kind == "executable":
+        return False
+    if group.collection.package is None and failure.binary.kind not in ("cubin", "fatbin", "ptx"):
+        return False
+    return all(
+        any(scene.coverage(other, gpu.capability).running for other in group.binaries) for gpu in failure.gpus
+    )

@@ -1,0 +1,80 @@
+import re
+from collections.abc import Iterator
+
+from cudalint import platform
+from cudalint.binary import Binary, Unit
+from cudalint.model.coverage import Coverage
+from cudalint.model.driver import NO_KERNEL_IMAGE
+from cudalint.model.scene import Group, Scene
+from cudalint.rules.gpu_failures import Failure, failures, gencode_for, targets_of
+from cudalint.rules.match import Match, counted
+
+_NAMES_A_GPU = re.compile(r"(?i)sm_?\d\d|volta|turing|ampere|hopper|blackwell")
+_MANY_TARGET_LISTS = 4
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    named = scene.settings.gpus
+    mixed = [
+        binary for binary in (*scene.with_device_code, *scene.direct_needs) if len(binary.target_lists) > 1
+    ]
+    for failure in failures(
+        scene, "no-image", _partly_runs, mixed, named or (platform.known_gpus() if mixed else ())
+    ):
+        binary = failure.binary
+        by_accident = [unit for unit in failure.units if not _looks_specialised(binary, unit)]
+        if by_accident or (named and binary in scene.named):
+            failure = failure if named and binary in scene.named else _narrowed(scene, failure, by_accident)
+            yield _match("some-units", failure)
+        else:
+            yield _match("specialised", failure)
+    for group in scene.groups if not named else ():
+        yield from _behind_its_package(scene, group)
+
+
+def _partly_runs(coverage: Coverage) -> bool:
+    return bool(coverage.running) and not coverage.nothing_runs
+
+
+def _looks_specialised(binary: Binary, unit: Unit) -> bool:
+    """Whether the author seems to have chosen this unit's GPUs, rather than missed a flag."""
+    return (
+        any(image.suffix for image in unit.images)
+        or len(binary.target_lists) >= _MANY_TARGET_LISTS
+        or any(_NAMES_A_GPU.search(name) for name in unit.kernels)
+    )
+
+
+def _narrowed(scene: Scene, failure: Failure, units: list[Unit]) -> Failure:
+    failing = {gpu: scene.coverage(failure.binary, gpu.capability).failing() for gpu in failure.gpus}
+    return failure._replace(
+        units=units, gpus=[gpu for gpu in failure.gpus if not set(units).isdisjoint(failing[gpu])]
+    )
+
+
+def _behind_its_package(scene: Scene, group: Group) -> Iterator[Match]:
+    libraries = [b for b in group.binaries if b.kind in ("shared-library", "pe") and b.kernels]
+    if group.collection.package is None or len(libraries) < 2:
+        return
+    main = max(libraries, key=lambda library: len(library.kernels))
+    served = [gpu for gpu in platform.known_gpus() if scene.coverage(main, gpu.capability).running]
+    for library in libraries:
+        lacking = [gpu for gpu in served if scene.coverage(library, gpu.capability).nothing_runs]
+        if lacking and not scene.alternatives(library):
+            units = scene.coverage(library, lacking[0].capability).failing()
+            on_purpose = all(any(image.suffix for image in unit.images) for unit in units)
+            places = [
+                (library, f"has code for {targets_of(units)}"),
+                (main, f"has code for {targets_of(main.units)}"),
+            ]
+            values = {"gencode": " ".join(map(gencode_for, lacking))}
+            case = "specialised-library" if on_purpose else "package"
+            yield Match(case, places, (), map(str, lacking), values, [NO_KERNEL_IMAGE])
+
+
+def _match(case: str, failure: Failure) -> Match:
+    role = f"has {counted(len(failure.units), 'unit')} with code for only {targets_of(failure.units)}"
+    values = {"gencode": " ".join(map(gencode_for, failure.gpus))}
+    return Match(
+        case, [(failure.binary, role)], failure.kernels, map(str, failure.gpus), values, failure.errors
+    )

@@ -1,0 +1,29 @@
+from collections.abc import Iterator
+
+from cudalint.model.driver import LINK_FAILED
+from cudalint.model.scene import Scene
+from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match
+
+# Later runtimes survive a broken link of cudadevrt alone.
+_FIRST_TOLERANT_TOOLKIT = (12, 0)
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    for program, fault in scene.device_link_faults:
+        if not fault.of_ptx_only_modules:
+            continue
+        toolkit = next((call.unit.toolkit for call in fault.strays if call.unit), None)
+        if fault.broken_links or fault.launched:
+            case = "rdc"
+        elif fault.overrun and toolkit and toolkit < _FIRST_TOLERANT_TOOLKIT:
+            case = "cuda-11"
+        elif fault.overrun or fault.unregistered:
+            case = "latent"
+        else:
+            continue
+        places = [
+            *((module, "holds cudadevrt, and its registration goes astray") for module in fault.callers),
+            *((module, "comes first in lookup order, and gets those calls") for module in fault.receivers),
+        ]
+        errors = {"rdc": (*MISSING_KERNEL_ERRORS, LINK_FAILED), "cuda-11": (LINK_FAILED, 400)}.get(case, ())
+        yield Match(case, places, errors=errors, process=program.process)

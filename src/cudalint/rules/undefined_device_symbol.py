@@ -1,0 +1,24 @@
+from collections.abc import Iterator
+
+from cudalint.model.driver import LINK_FAILED
+from cudalint.model.scene import Scene
+from cudalint.rules.match import Match
+
+_ROLE = "uses it in device code"
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    for gap in scene.device_symbol_gaps:
+        if gap.fatal and not gap.library and gap.completeness != "partial":
+            case = "perhaps" if gap.completeness == "likely" else "driver" if gap.by_driver else "nvlink"
+            yield Match(case, [(gap.user, _ROLE)], gap.names, errors=[LINK_FAILED] * (case == "driver"))
+    explained = {name for gap in scene.device_symbol_gaps for name in gap.names}
+    for binary in (*scene.with_device_code, *scene.direct_needs):
+        gpus, names = [], set()
+        for gpu in scene.settings.gpus:
+            outcomes = scene.coverage(binary, gpu.capability).outcomes.values()
+            if missing := {name for outcome in outcomes for name in outcome.symbols} - explained:
+                gpus.append(str(gpu))
+                names |= missing
+        if gpus:
+            yield Match("this-gpu", [(binary, _ROLE)], names, gpus, errors=[LINK_FAILED])

@@ -1,0 +1,59 @@
+from collections.abc import Collection, Iterable, Iterator
+
+from cudalint.binary import Binary, Module
+from cudalint.model import providers
+from cudalint.model.loader import Process
+from cudalint.model.scene import Scene
+from cudalint.rules.match import Match
+
+
+def check(scene: Scene) -> Iterator[Match]:
+    in_program = any(link.must_resolve for link in scene.links)
+    unread = [name for link in scene.links for name in link.not_found]
+    for program, module in scene.modules():
+        process = program.process
+        certain = bool(process.executable) or in_program
+        if not certain and module not in scene.checked:
+            continue
+        names = scene.unresolved(process, module, lambda name: bool(providers.library_of(name)))
+        not_found = [*process.not_found_for(module), *unread] if names else []
+        names = [name for name in names if module.dynamic.library_of_import(name) not in not_found]
+        certain = certain and not providers.could_define_anything(not_found)
+        for library, missing in _by_library(names, not_found).items():
+            provider = _provider(process.searched_by(module), library)
+            case = ("outdated" if provider else "unlinked") + ("" if certain else "-perhaps")
+            yield _match(case, module, provider, library, missing, process)
+    for link in scene.links:
+        if link.command is None or not link.command.host_link or link.command.partial:
+            continue
+        certain = link.must_resolve and not providers.could_define_anything(link.not_found)
+        for library, missing in _by_library(link.undefined, link.not_found).items():
+            provider = _provider((given.binary for given in link.inputs), library)
+            case = ("link-outdated" if provider else "link") if certain else "unlinked-perhaps"
+            yield _match(case, link.undefined[missing[0]], provider, library, missing, None)
+
+
+def _by_library(names: Iterable[str], not_found: Collection[str]) -> dict[str, list[str]]:
+    """A library that is asked for but is not on this machine will be there when the program runs."""
+    found: dict[str, list[str]] = {}
+    for name in names:
+        if library := providers.library_of(name):
+            found.setdefault(library, []).append(name)
+    return {
+        library: names for library, names in found.items() if not providers.names_library(not_found, library)
+    }
+
+
+def _provider(binaries: Iterable[Binary], library: str) -> Binary | None:
+    for binary in binaries:
+        soname = binary.dynamic.soname if isinstance(binary, Module) else None
+        if providers.names_library([soname or binary.path], library):
+            return binary
+    return None
+
+
+def _match(
+    case: str, user: Binary, provider: Binary | None, library: str, names: list[str], process: Process | None
+) -> Match:
+    places = [(user, "needs it"), *([(provider, "does not supply it")] if provider else ())]
+    return Match(case, places, names, values={"library": library}, process=process)
