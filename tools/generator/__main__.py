@@ -9,7 +9,7 @@ from pathlib import Path
 from tools.fixtures import compare, ledger
 from tools.fixtures.build import Build, BuildError, build_all
 from tools.fixtures.cases import FIXTURES, Case
-from tools.fixtures.pack import pack
+from tools.fixtures.pack import discard, pack
 from tools.fixtures.run import run_pack
 from tools.generator.programs import TARGET, generate
 
@@ -100,6 +100,7 @@ def main() -> int:
             run_pack(kept.stem, arguments.results)
         case "merge":
             ledger.merge(arguments.results, cases, kept)
+            discard(kept.stem)
         case "compare":
             return compare_all(cases, kept, arguments.warned)
         case "show":
