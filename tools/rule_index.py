@@ -1,7 +1,6 @@
 """Write docs/rules.md from the pages in rules/."""
 
 from cudalint.rules.catalogue import page, rule_names
-
 from tools import REPOSITORY
 
 INDEX = REPOSITORY / "docs" / "rules.md"
@@ -10,7 +9,7 @@ INTRODUCTION = """\
 # Rules
 
 All rules are on by default. `cudalint explain RULE` prints a rule's page. The table gives each rule's
-usual level; its page says where the evidence gives another.
+highest level; its page says where the evidence gives a lower one.
 
 | Level | Meaning |
 |---|---|

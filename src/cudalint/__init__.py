@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from cudalint.api import check, check_link
     from cudalint.errors import CudalintError, UsageError
     from cudalint.findings import CheckedFile, Location, Severity, Skipped, SourceLine, Symptom
+    from cudalint.fingerprints import BaselineEntry
     from cudalint.options import Options
-    from cudalint.report.records import BaselineEntry, Report, ReportedFinding
+    from cudalint.report.records import Report, ReportedFinding
 
 __all__ = [
     "BaselineEntry",

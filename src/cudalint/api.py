@@ -68,7 +68,7 @@ def _analyse_what_is_built(plan: Plan, progress: Progress | None) -> Analysis:
         return analyse(plan.paths, plan.settings, progress)
     built = [path for path in plan.paths if os.path.lexists(path) or any(iglob(path, recursive=True))]
     analysis = analyse(built, plan.settings, progress) if built else Analysis((), (), ())
-    absent = [Skipped(path, "not built yet", unreadable=False) for path in plan.paths if path not in built]
+    absent = [Skipped(path, "not built yet", unreadable=False) for path in sorted({*plan.paths} - {*built})]
     return analysis._replace(skipped=(*absent, *analysis.skipped))
 
 

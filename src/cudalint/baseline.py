@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 from cudalint.errors import UsageError
 from cudalint.findings import SEVERITIES, Finding
-from cudalint.fingerprints import identity, stable_symbol
-from cudalint.report.records import BaselineEntry
+from cudalint.fingerprints import BaselineEntry, identity, stable_symbol
 from cudalint.userfiles import read_bytes, write_atomically
 
 BASELINE_VERSION = 1

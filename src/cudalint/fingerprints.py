@@ -4,10 +4,10 @@ Folders, version numbers, auditwheel's hashes and nvcc's per-build ids all chang
 """
 
 import re
+from typing import NamedTuple
 
-from cudalint.findings import Finding
+from cudalint.findings import Finding, Severity
 from cudalint.patterns import split_member
-from cudalint.report.records import BaselineEntry
 
 _FILE_NAME_CHANGES = (
     (r"-.*\.whl$", ".whl"),
@@ -20,6 +20,16 @@ _FILE_NAME_CHANGES = (
 
 # nvcc's id of a translation unit: a hash of its path, its file name, then a hash, a symbol or a process id.
 _UNIT_ID = r"_[0-9a-f]{8}_(?P<name_length>\d{1,3})_"
+
+
+class BaselineEntry(NamedTuple):
+    """A finding without what changes from build to build."""
+
+    rule: str
+    files: tuple[str, ...]
+    subjects: tuple[str, ...]
+    symbols: tuple[str, ...]
+    severity: Severity
 
 
 def identity(finding: Finding) -> BaselineEntry:

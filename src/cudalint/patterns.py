@@ -21,13 +21,14 @@ def matches_path(name: str, pattern: str) -> bool:
     """
     file, member = split_member(name)
     file = os.path.abspath(file) if os.path.isabs(pattern) else os.path.normpath(file)
-    path = f"/{file}/{member}".replace(os.sep, "/").replace("!", "/")
+    path = "/".join(["", file, *filter(None, [member]), ""]).replace(os.sep, "/").replace("!", "/")
     return _compile(pattern).match(path) is not None
 
 
 @lru_cache(maxsize=1024)
 def _compile(pattern: str) -> re.Pattern[str]:
-    glob = re.sub(r"(?<!\[)!", "/", os.path.normpath(pattern).replace(os.sep, "/"))
+    glob = os.path.normpath("/".join(split_member(pattern))).replace(os.sep, "/")
+    glob = re.sub(r"(?<!\[)!", "/", glob)
     # `**/` also stands for no folder at all.
     spellings = {glob, glob.replace("**/", "")}
     return re.compile("|".join(translate(f"*/{spelling.strip('/')}/*") for spelling in sorted(spellings)))

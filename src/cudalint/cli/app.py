@@ -8,8 +8,9 @@ import typer
 from typer.core import TyperGroup, TyperOption
 from typer.main import get_command
 
-from cudalint.cli.terminal import print_error, write_stdout
+from cudalint.cli.terminal import print_error, print_remark, write_stdout
 from cudalint.errors import CudalintError
+from cudalint.spelling import did_you_mean
 from cudalint.version import __version__
 
 COMMANDS = ("check", "link", "inspect", "diff", "explain", "probe")
@@ -37,6 +38,9 @@ def dispatch(argv: list[str]) -> int:
             _register(app, command)
             name = f"cudalint {command}"
             code = get_command(app).main(arguments, name, standalone_mode=False)
+            is_stray_word = first.isalpha() and first not in COMMANDS and not os.path.lexists(first)
+            if code == 2 and is_stray_word and (hint := did_you_mean(first, COMMANDS)):
+                print_remark(f"'{first}' is not a command either{hint}")
     except CudalintError as error:
         print_error(str(error))
         return 2

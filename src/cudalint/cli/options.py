@@ -84,10 +84,9 @@ def plan_from(params: Mapping[str, Any]) -> Plan:
     """Merge a command's parsed parameters with the config file."""
     if params["isolated"] and params["config"] is not None:
         raise UsageError("--isolated cannot be combined with --config")
-    if params["config"] is not None:
-        config = load_config(params["config"])
-    else:
-        config = None if params["isolated"] else find_config()
+    config = None
+    if not params["isolated"]:
+        config = find_config() if params["config"] is None else load_config(params["config"])
     given = {name: value for name, value in params.items() if name in READERS and value not in ((), [])}
     return make_plan(Source(given, label=_spelling), config)
 

@@ -17,7 +17,8 @@ _LOADER = re.compile(
 )
 _BARE_NUMBER = re.compile(r"\s*(?:cuda\W*)?(?:error\W*)?(?:code\W*)?(\d{1,4})\W*", re.IGNORECASE)
 _NUMBER_IN_TEXT = re.compile(
-    r"\b(?:cuda|cu(?=[A-Z])|CUDA|Cuda|CUresult)[^\n]{0,80}?(?i:error|code|status|result|returned|failure)"
+    # A bracket marks make's own `[cuda_lib] Error 1`.
+    r"\b(?:cuda|cu(?=[A-Z])|CUDA|Cuda|CUresult)[^\n\]]{0,80}?(?i:error|code|status|result|returned|failure)"
     r"[ :=#(]{1,4}(\d{1,3})\b"
 )
 
@@ -54,8 +55,8 @@ def explain_error(text: str) -> Explanation | None:
         return None
     numbers = {error.number for error in errors}
     by_number = [rule for rule in pages if numbers.intersection(rule.cuda_errors) and rule not in by_message]
-    if by_number or errors:
-        command = "cudalint PROGRAM LIBRARY... --gpu native --driver native"
+    if errors:
+        command = "cudalint PROGRAM LIBRARY... --use-env --gpu native --driver native"
     elif _LINKER.search(text) or not _LOADER.search(text):
         command = "cudalint link -- THE COMMAND THAT FAILED"
     else:

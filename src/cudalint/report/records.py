@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
 
 from cudalint.errors import UsageError
 from cudalint.findings import SEVERITIES, CheckedFile, Finding, Severity, Skipped
+from cudalint.fingerprints import BaselineEntry
 
 Format = Literal["text", "json", "sarif", "github", "gitlab", "junit", "markdown"]
 FORMATS: tuple[Format, ...] = get_args(Format)
@@ -17,16 +18,6 @@ class ReportedFinding(Finding):
     """The same for the same fault in a later build, and unique within a report."""
     accepted_symbols: int = 0
     """How many more symbols the fault touches, which the baseline or an ignore covers."""
-
-
-class BaselineEntry(NamedTuple):
-    """A finding without what changes from build to build."""
-
-    rule: str
-    files: tuple[str, ...]
-    subjects: tuple[str, ...]
-    symbols: tuple[str, ...]
-    severity: Severity
 
 
 @dataclass(frozen=True)

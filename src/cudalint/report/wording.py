@@ -1,9 +1,10 @@
 """Phrases that several formats share. Each format escapes them in its own way."""
 
 from cudalint.findings import SEVERITIES, Location
+from cudalint.fingerprints import BaselineEntry
 from cudalint.names import demangle, readable
 from cudalint.report.escape import inert
-from cudalint.report.records import BaselineEntry, Report, ReportedFinding
+from cudalint.report.records import Report, ReportedFinding
 
 SYMBOLS_SHOWN = 3
 

@@ -1,0 +1,1 @@
+"""Tests of what users touch: the command, config, baselines, reports, integrations and docs."""
