@@ -79,7 +79,7 @@ class _Discovery:
             if path not in self._exclusion:
                 self._add_named(path, spelled_out=False)
 
-    def _collect(self, tree: Tree) -> None:
+    def _collect(self, tree: Tree, packed: bool = False) -> None:
         from cudalint.inputs.owners import Owner, owners_of
 
         whole, claims = owners_of(tree, self._inputs.skipped)
@@ -87,7 +87,9 @@ class _Discovery:
         for file in distinct([file for file in tree.binaries if file.name not in self._exclusion]):
             owned.setdefault(claims.get(file.path, whole), []).append(file)
         for owner, files in owned.items():
-            self._inputs.collections.append(Collection(owner.name, owner.root, tuple(files), owner.package))
+            self._inputs.collections.append(
+                Collection(owner.name, owner.root, tuple(files), owner.package, packed)
+            )
         for file in tree.archives:
             # An archive that a package has installed is its data, which no loader opens.
             if file.path not in claims and file.name not in self._exclusion:
@@ -112,7 +114,7 @@ class _Discovery:
         packages = unpack(archives, folder, self._exclusion, self._progress)
         self._inputs.skipped += [skipped for package in packages for skipped in package.skipped]
         for tree in lay_out(packages, folder, self._inputs):
-            self._collect(tree)
+            self._collect(tree, packed=True)
 
 
 def _may_hold_binaries(path: str) -> bool:

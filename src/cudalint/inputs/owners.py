@@ -86,13 +86,23 @@ def _read(path: str) -> tuple[Package | None, list[str] | None]:
         if not isinstance(fields, dict) or not {"name", "build"} <= fields.keys():
             return None, None
         requires, optional = (tuple(_strings(fields.get(key))) for key in ("depends", "constrains"))
-        package = Package(str(fields["name"]), requires, str(fields.get("version", "")), "conda", optional)
+        package = Package(
+            str(fields["name"]),
+            requires,
+            str(fields.get("version", "")),
+            "conda",
+            optional,
+            "files" in fields,
+        )
         return package, list(_strings(fields["files"])) if "files" in fields else None
     from email.parser import HeaderParser
 
     headers = HeaderParser().parsestr(_text(path).partition("\n\n")[0])
     requires = tuple(" ".join(str(line).split()) for line in headers.get_all("Requires-Dist", ()))
-    package = Package(str(headers.get("Name", "")), requires, str(headers.get("Version", "")))
+    installed = os.path.exists(os.path.join(os.path.dirname(path), "INSTALLER"))
+    package = Package(
+        str(headers.get("Name", "")), requires, str(headers.get("Version", "")), installed=installed
+    )
     listing = os.path.join(os.path.dirname(path), "RECORD")
     if not os.path.isfile(listing):
         return package, None

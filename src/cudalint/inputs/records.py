@@ -30,6 +30,8 @@ class Package(NamedTuple):
     kind: Literal["wheel", "conda"] = "wheel"
     optional: tuple[str, ...] = ()
     """conda's `constrains`. A wheel's optional needs are among `requires`, with a marker."""
+    installed: bool = False
+    """Whether an installer put it on this machine, so that what this machine has is what it will get."""
 
 
 class Collection(NamedTuple):
@@ -39,6 +41,8 @@ class Collection(NamedTuple):
     root: str
     files: tuple[InputFile, ...]
     package: Package | None = None
+    packed: bool = False
+    """Whether it came as an archive, and so is meant for other machines."""
 
 
 @dataclass

@@ -29,19 +29,17 @@ class GpuMatrix:
         """The cheapest unit with kernels or variables for each list of targets."""
         self._damaged = any(unit.container.damage for unit in binary.units)
 
-    def _outcomes(self, capability: int) -> Iterator[tuple[Unit, Outcome]]:
-        yield from ((unit, choose(unit.images, capability, None)) for unit in self.samples)
+    def _outcomes(self, capability: int) -> Iterator[Outcome]:
+        yield from (choose(unit.images, capability, None) for unit in self.samples)
         for unit in self._linked:
-            yield from (
-                (part, outcome) for part, outcome in outcomes(unit, capability, None).items() if part.counts
-            )
+            yield from (outcome for part, outcome in outcomes(unit, capability, None).items() if part.counts)
 
     def rows(self, runtime_floor: int | None) -> list[GpuSupport]:
         """Nothing, for a binary in which no kernel or variable depends on the GPU."""
         rows = []
         for gpu in (*platform.known_gpus(), *platform.tegra_gpus(), platform.future_gpu()):
             found = list(self._outcomes(gpu.capability))
-            statuses = {outcome.status for _, outcome in found} | ({"unknown"} if self._damaged else set())
+            statuses = {outcome.status for outcome in found} | ({"unknown"} if self._damaged else set())
             if not statuses:
                 return []
             rows.append(
@@ -73,12 +71,12 @@ def _support(statuses: set[str]) -> Support:
     return "no" if "fails" in statuses else "jit" if "jit" in statuses else "native"
 
 
-def _oldest_driver(gpu: Gpu, found: list[tuple[Unit, Outcome]], runtime_floor: int | None) -> int | None:
-    images = {(unit, outcome.image) for unit, outcome in found if outcome.runs and outcome.image}
+def _oldest_driver(gpu: Gpu, found: list[Outcome], runtime_floor: int | None) -> int | None:
+    images = {outcome.image for outcome in found if outcome.runs and outcome.image}
     floors = [runtime_floor, platform.branch_for_gpu(gpu.capability)]
-    for unit, image in images:
+    for image in images:
         if image.kind == "ptx":
             floors.append(platform.branch_for_ptx(image.version))
-        if any(other.stream.codec == "zstd" for other in unit.images):
+        if image.stream.codec == "zstd":
             floors.append(platform.branch_for_zstd())
     return max(filter(None, floors)) if images and None not in floors else None

@@ -25,6 +25,7 @@ from cudalint.inventory.records import (
     problems,
 )
 from cudalint.inventory.support import GpuMatrix
+from cudalint.model import driver_floor
 
 _MACHINES = {elf.EM_X86_64: "x86_64", elf.EM_AARCH64: "aarch64"}
 
@@ -55,8 +56,8 @@ def _describe(binary: Binary, package: Package | None, detail: Detail) -> Binary
     toolkits = sorted({unit.toolkit for unit in sampled or binary.units[:1] if unit.toolkit})
     libraries = _cuda_libraries(binary)
     runtime_library = next((name for name in libraries if "cudart" in name.lower()), None)
-    majors = [major for major, _ in toolkits] + _runtime_major(runtime_library)
-    runtime_floor = platform.branch_for_runtime(max(majors)) if majors else None
+    major = max([driver_floor.runtime_major(binary) or 0, *(major for major, _ in toolkits)])
+    runtime_floor = platform.branch_for_runtime(major)
     gpus = matrix.rows(runtime_floor)
     entry = BinaryEntry(
         path=binary.name,
@@ -101,11 +102,6 @@ def _cuda_libraries(binary: Binary) -> list[str]:
     if isinstance(binary, PeFile) and binary.has_device_code:
         needed = binary.headers.imports
     return sorted({name for name in needed if platform.cuda_library(name)})
-
-
-def _runtime_major(library: str | None) -> list[int]:
-    known = platform.cuda_library(library) if library else None
-    return list(known.cuda_majors) if known else []
 
 
 def _linkage(binary: Binary, runtime_library: str | None) -> Linkage:

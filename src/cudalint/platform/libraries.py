@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cudalint.platform.data import tables
 
-_LINUX_NAME = r"lib(.+?)(?:[-.][0-9a-f]{8})*\.so(?:\.(\d+)[\d.]*)?"
+_LINUX_NAME = r"lib(.+?)(?:[-.][0-9a-f]{6,16})*\.so(?:\.(\d+)[\d.]*)?"
 # cudart64_110.dll is version 11.0, and nvrtc64_120_0.dll is 12.0.
 _WINDOWS_NAME = r"(.+?)(?:64_(\d\d?)[\d_]*)?(?:-[0-9a-f]{32})?\.(?:dll|DLL)"
 
@@ -22,7 +22,7 @@ class CudaLibrary(NamedTuple):
     """The project that ships it, without any -cuNN suffix."""
     extra: str = ""
     """Its extra in the cuda-toolkit project; empty if it is no part of the toolkit."""
-    conda: str = ""
+    conda: tuple[str, ...] = ()
     cuda_majors: tuple[int, ...] = ()
     """The major versions of CUDA that ship this very soname; empty if the name does not tell."""
 
@@ -40,5 +40,7 @@ def cuda_library(soname: str) -> CudaLibrary | None:
     for row in tables()["libraries"]:
         if any(fnmatchcase(name, pattern) for pattern in row["names"]):
             majors = tuple(int(major) for major, known in row.get("sonames", {}).items() if known == version)
-            return CudaLibrary(name, version, False, row["wheel"], row.get("extra", ""), row["conda"], majors)
+            return CudaLibrary(
+                name, version, False, row["wheel"], row.get("extra", ""), tuple(row["conda"]), majors
+            )
     return None

@@ -73,7 +73,8 @@ def render_text(diff: Diff, style: Style, verbose: bool) -> str:
     ]
     blocks = ["\n".join(_binary(binary, style, verbose)) for binary in changed]
     verdict = count(diff.regressions, "regression") if diff.regressions else "no regressions"
-    summary = f"Compared {count(len(diff.binaries), 'CUDA binary', 'CUDA binaries')}: {len(changed):,} changed, {verdict}"
+    compared = count(len(diff.binaries), "CUDA binary", "CUDA binaries")
+    summary = f"Compared {compared}: {len(changed):,} changed, {verdict}"
     return "\n".join(f"{block}\n" for block in (*blocks, style.paint(summary, "bold")))
 
 
