@@ -121,13 +121,14 @@ def test_a_baseline_through_a_projects_life(project, cli):
 
     os.remove("out/libfoo.so.2")
     sh(
-        "echo '__global__ void extra() {}' >> kernel.cuh; echo 'void bar() { extra<<<1, 1>>>(); }' >> foo.cu",
+        "echo '__global__ void extra() {}' >> kernel.cuh; sed -i 's/answer<</extra<<<1, 1>>>(); &/' foo.cu",
         elsewhere,
     )
     sh(duplicate_kernel_build("-lineinfo"), elsewhere)
     grown = cli("out", "--baseline", "known.json", "--format", "json")
     new = grown.report["findings"][0]
     assert (grown.code, [symbol["demangled"] for symbol in new["symbols"]]) == (1, ["extra()"])
+    assert "extra()" in new["message"] and "answer" not in new["message"]
     assert new["locations"][0]["source"] == {"path": "out/kernel.cuh", "line": 3}
 
     sh("sed -i 's/^__global__/static __global__/' kernel.cuh" + duplicate_kernel_build(), elsewhere)

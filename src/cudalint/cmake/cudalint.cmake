@@ -8,6 +8,9 @@
 #
 # Adds one CTest test over all the targets, since most faults lie between two of them.
 
+# Inside a function this would have no effect.
+enable_testing()
+
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.18...3.31)
 
@@ -64,7 +67,6 @@ function(cudalint_add_test)
     list(APPEND command "--baseline=${arg_BASELINE}")
   endif()
 
-  enable_testing()
   add_test(NAME "${arg_NAME}" COMMAND ${command} ${how})
   set_tests_properties("${arg_NAME}" PROPERTIES LABELS cudalint)
 
