@@ -1,4 +1,5 @@
 import io
+import re
 import sys
 
 import pytest
@@ -68,6 +69,7 @@ def test_an_error_gets_its_causes_and_a_command(cli, text, rule, command):
     assert result.code == 0
     assert f"  {rule}: " in result.out
     assert command in result.out
+    assert not re.search(r"{\w+}|{{", result.out)
 
 
 def test_every_error_that_a_rule_lists_has_a_name():

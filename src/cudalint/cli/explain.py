@@ -12,6 +12,7 @@ from cudalint.cli.terminal import terminal_width, use_color, write_stdout
 from cudalint.errors import UsageError
 from cudalint.explain import Explanation, explain_error
 from cudalint.report.text import Style
+from cudalint.report.wording import general_fix
 from cudalint.rules.catalogue import RulePage, page, rule_names
 from cudalint.spelling import did_you_mean
 
@@ -63,8 +64,6 @@ def _index(style: Style) -> Iterator[str]:
 
 def _page(rule: RulePage, style: Style) -> str:
     markdown = rule.body.strip()
-    if not markdown.startswith("# "):
-        markdown = f"# {rule.name}\n\n{rule.summary}\n\n{markdown}"
     if style.width is None:
         return markdown
     from rich.console import Console
@@ -75,7 +74,7 @@ def _page(rule: RulePage, style: Style) -> str:
         console.print(
             Markdown(markdown, code_theme="ansi_dark", inline_code_theme="ansi_dark", hyperlinks=False)
         )
-    return capture.get().rstrip("\n")
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 
 def _explanation(explanation: Explanation, style: Style) -> Iterator[str]:
@@ -91,7 +90,7 @@ def _explanation(explanation: Explanation, style: Style) -> Iterator[str]:
         yield "Possible causes:" if len(explanation.causes) > 1 else "Possible cause:"
         for rule in explanation.causes:
             yield style.paragraph(f"  {rule.name}: ", rule.summary, "bold", hang=6)
-            yield style.paragraph("    fix: ", rule.fix, "fix", hang=9)
+            yield style.paragraph("    fix: ", general_fix(rule.fix), "fix", hang=9)
         yield ""
         yield "To tell which it is:" if len(explanation.causes) > 1 else "To confirm it:"
         yield f"  {explanation.command}"

@@ -13,7 +13,7 @@ def link(
     context: typer.Context,
     command: Annotated[
         list[str],
-        typer.Argument(metavar="-- COMMAND...", help="An nvcc, g++ or clang++ link command, as it is."),
+        typer.Argument(metavar="COMMAND...", help="An nvcc, g++ or clang++ link command, as it is."),
     ],
     gpu: options.Gpu = None,
     driver: options.Driver = None,

@@ -49,7 +49,9 @@ Preload = Annotated[
 Sysroot = Annotated[
     str | None, Option("--sysroot", metavar="DIR", help="Find system libraries in this tree instead of /.")
 ]
-RequireDeviceCode = Annotated[bool | None, _flag("require-device-code", "A binary without any is an error.")]
+RequireDeviceCode = Annotated[
+    bool | None, _flag("require-device-code", "No device code in a binary is an error.")
+]
 AllowEmpty = Annotated[bool | None, _flag("allow-empty", "Pass when nothing has been built yet.")]
 Exclude = Annotated[Texts, Option("--exclude", metavar="GLOB", help="Files or folders not to check.")]
 Select = Annotated[Texts, _rules("--select", "Run only these rules, separated by commas.")]

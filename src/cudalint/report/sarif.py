@@ -41,10 +41,11 @@ def render(report: Report, verbose: bool) -> str:
 
 def _rule(name: str) -> dict[str, object]:
     rule = page(name)
+    description = f"{rule.summary} Fix: {wording.general_fix(rule.fix)}."
     return {
         "id": name,
         "shortDescription": {"text": rule.summary[:LONGEST_DESCRIPTION]},
-        "fullDescription": {"text": f"{rule.summary.rstrip('.')}. Fix: {rule.fix}"[:LONGEST_DESCRIPTION]},
+        "fullDescription": {"text": description[:LONGEST_DESCRIPTION]},
         "help": {"text": rule.body, "markdown": rule.body},
         "defaultConfiguration": {"level": rule.severity},
     }

@@ -1,5 +1,7 @@
 """Phrases that several formats share. Each format escapes them in its own way."""
 
+from string import Formatter
+
 from cudalint.findings import SEVERITIES, Location
 from cudalint.fingerprints import BaselineEntry
 from cudalint.names import demangle, readable
@@ -7,6 +9,13 @@ from cudalint.report.escape import inert
 from cudalint.report.records import Report, ReportedFinding
 
 SYMBOLS_SHOWN = 3
+_STAND_INS = {
+    "file": "the module",
+    "other": "the other module",
+    "gencode": "a -gencode option for that GPU",
+    "needed": "a newer driver",
+    "arch": "NN",
+}
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -65,6 +74,12 @@ def details(finding: ReportedFinding, verbose: bool = False) -> str:
         lines.append(f"symbols: {'; '.join(names)} {remark}".rstrip())
     lines += [f"{label}: {text}" for label, text in advice(finding)]
     return "\n".join(map(inert, lines))
+
+
+def general_fix(template: str) -> str:
+    """A rule's fix where there is no finding to fill it in."""
+    fields = {name: name.upper() for _, name, _, _ in Formatter().parse(template) if name}
+    return template.format_map(fields | _STAND_INS)
 
 
 def stale_entry(entry: BaselineEntry) -> str:
