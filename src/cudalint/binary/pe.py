@@ -2,18 +2,17 @@
 
 import re
 import struct
-from functools import cached_property
 
 from cudalint.binary.base import Binary
+from cudalint.binary.device_link_ids import DeviceLinkIds
 from cudalint.binary.unit import Unit
 from cudalint.formats import fatbin, pe
-from cudalint.formats.source import text
+from cudalint.lazy import cached_property
 
 # The sections of host_file.py, under their short names.
 _CONTAINERS, _RELOCATABLE, _WRAPPERS, _MODULE_IDS = ".nv_fatb", "__nv_rel", ".nvFatBi", "__nv_mod"
 _WRAPPER = re.compile(rb"\xb1\x43\x62\x46(.{12})", re.DOTALL)
 _LINKED_VERSION = 2
-_LINK_MARK = "def "
 
 
 class PeFile(Binary):
@@ -28,9 +27,11 @@ class PeFile(Binary):
         return any(pe.may_have_section(self.source, name) for name in (_CONTAINERS, _RELOCATABLE))
 
     @property
-    def runtime_import(self) -> str | None:
-        """The DLL of its CUDA runtime, unless that is linked in."""
-        return next((name for name in self.headers.imports if name.lower().startswith("cudart")), None)
+    def limits(self) -> str:
+        return super().limits or (
+            "a Windows binary: the GPU and driver rules apply, but not those on launches, "
+            "device links, runtime linkage or search paths"
+        )
 
     def _sections(self, *names: str) -> list[pe.Section]:
         return [section for section in self.headers.sections if section.name in names]
@@ -61,25 +62,5 @@ class PeFile(Binary):
             if version == _LINKED_VERSION:
                 units[address].role = "linked"
             wrapped.append(units[address])
-        self._connect_device_link(wrapped)
+        DeviceLinkIds(self._data(_MODULE_IDS)).connect(wrapped)
         return sorted(units.values(), key=lambda unit: unit.container.offset)
-
-    def _connect_device_link(self, wrapped: list[Unit]) -> None:
-        strings = [
-            text(raw) for raw in self._data(_MODULE_IDS).split(b"\0") if raw not in (b"", b"__NV_MODULE_ID")
-        ]
-        relocatable = [unit for unit in wrapped if unit.role == "relocatable"]
-        object_ids = [string for string in strings if not string.startswith(_LINK_MARK)]
-        for unit, module_id in zip(relocatable, object_ids, strict=False):
-            unit.module_id = module_id
-        # Only the host code tells several links apart, so the largest stands for them all.
-        link = max(
-            (unit for unit in wrapped if unit.role == "linked"),
-            key=lambda unit: unit.container.size,
-            default=None,
-        )
-        if link:
-            link.input_ids = [
-                string.removeprefix(_LINK_MARK) for string in strings if string.startswith(_LINK_MARK)
-            ]
-            link.inputs = [unit for unit in relocatable if unit.module_id in link.input_ids]

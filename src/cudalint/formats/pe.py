@@ -30,6 +30,7 @@ def read(source: Source, path: str) -> Pe:
     import lief
 
     lief.logging.disable()
+    lief.disable_leak_warning()  # It would report at exit what the command leaves for the system to free.
     config = lief.PE.ParserConfig()
     config.parse_exports = config.parse_reloc = config.parse_rsrc = config.parse_signature = False
     # LIEF cannot open every name that the system can, so it is handed the file.

@@ -88,7 +88,7 @@ class _Discovery:
             owned.setdefault(claims.get(file.path, whole), []).append(file)
         for owner, files in owned.items():
             self._inputs.collections.append(
-                Collection(owner.name, owner.root, tuple(files), owner.package, packed)
+                Collection(owner.name, owner.root, tuple(files), owner.package, tree.name, packed)
             )
         for file in tree.archives:
             # An archive that a package has installed is its data, which no loader opens.

@@ -41,6 +41,8 @@ class Collection(NamedTuple):
     root: str
     files: tuple[InputFile, ...]
     package: Package | None = None
+    origin: str = ""
+    """The folder or package that it was found in. The distributions of one environment share theirs."""
     packed: bool = False
     """Whether it came as an archive, and so is meant for other machines."""
 

@@ -1,7 +1,7 @@
 """The process that talks to the driver, which a bad image can crash.
 
-It first writes one line about the GPU, or about why there is none. Each request is then a line of JSON,
-followed by the containers whose sizes it lists. Each answer is a line with the driver's error number.
+It first writes one line about the GPU, or about why there is none. Each request is then a line with a
+list of sizes, followed by containers of those sizes. Each answer is the driver's error number.
 """
 
 import ctypes
@@ -58,26 +58,20 @@ def _read(size: int) -> "ctypes.Array[ctypes.c_char]":
     return ctypes.create_string_buffer(sys.stdin.buffer.read(size), size + 1)
 
 
-def _ask(driver: Any, request: dict[str, Any]) -> int:
-    image, *inputs = map(_read, request["sizes"])
-    address = ctypes.addressof(image)
-    if request["relocatable"]:
-        # It may need symbols of other objects, so it is only offered to a link.
-        error, link = driver.cuLinkCreate(0, [], [])
-        if not error:
-            kind = driver.CUjitInputType.CU_JIT_INPUT_FATBINARY
-            (error,) = driver.cuLinkAddData(link, kind, address, len(image) - 1, b"input", 0, [], [])
-            driver.cuLinkDestroy(link)
-        return int(error)
-    if inputs:
-        # The record that the runtime passes for a device link, from which the driver can link again.
-        pointers = (ctypes.c_void_p * (len(inputs) + 1))(*map(ctypes.addressof, inputs))
-        record = struct.pack("=IIQQ", _WRAPPER_MAGIC, _LINKED_VERSION, address, ctypes.addressof(pointers))
-        wrapper = ctypes.create_string_buffer(record)
-        address = ctypes.addressof(wrapper)
-    error, module = driver.cuModuleLoadData(address)
+def _load(driver: Any, sizes: list[int]) -> int:
+    image, *inputs = map(_read, sizes)
+    error, module = driver.cuModuleLoadData(ctypes.addressof(image))
     if not error:
         driver.cuModuleUnload(module)
+    elif inputs:
+        # The record that the runtime passes for a device link, from which the driver links again.
+        pointers = (ctypes.c_void_p * (len(inputs) + 1))(*map(ctypes.addressof, inputs))
+        fields = (_WRAPPER_MAGIC, _LINKED_VERSION, ctypes.addressof(image), ctypes.addressof(pointers))
+        wrapper = ctypes.create_string_buffer(struct.pack("=IIQQ", *fields))
+        error, library = driver.cuLibraryLoadData(ctypes.addressof(wrapper), [], [], 0, [], [], 0)
+        if not error:
+            error, _ = driver.cuLibraryGetModule(library)
+            driver.cuLibraryUnload(library)
     return int(error)
 
 
@@ -89,7 +83,7 @@ def main() -> None:
         return
     print(json.dumps(gpu), flush=True)
     for line in sys.stdin.buffer:
-        print(_ask(driver, json.loads(line)), flush=True)
+        print(_load(driver, json.loads(line)), flush=True)
 
 
 if __name__ == "__main__":

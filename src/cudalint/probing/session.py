@@ -38,12 +38,12 @@ class DriverSession:
         assert self._child and self._child.stdout
         return self._child.stdout.readline().decode(errors="replace")
 
-    def load(self, containers: Sequence[bytes], relocatable: bool) -> int | None:
+    def load(self, containers: Sequence[bytes]) -> int | None:
         """The driver's error for a container, followed by the inputs of its device link. None for a crash."""
         if self._child is None:
             self._start()
         assert self._child and self._child.stdin
-        request = json.dumps({"sizes": list(map(len, containers)), "relocatable": relocatable})
+        request = json.dumps(list(map(len, containers)))
         with suppress(OSError):
             self._child.stdin.writelines([f"{request}\n".encode(), *containers])
             self._child.stdin.flush()

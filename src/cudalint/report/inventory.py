@@ -29,6 +29,7 @@ _LINK_STATES = {
 }
 _LABEL_WIDTH = 18
 _SHORT_LIST = 50
+_WIDE = 110
 _LEGEND = "native: has machine code. JIT: compiled from PTX at first use. partial: only some kernels run."
 
 
@@ -138,7 +139,9 @@ def _gpus(entry: BinaryEntry, style: Style) -> Iterator[str]:
             gpu["name"] if generation == "newer" else f"{gpu['name']} (sm_{gpu['capability']})"
             for gpu in group
         ]
-        rows.append((generation, ", ".join(names), status, str(driver or "")))
+        per_row = 2 if style.width and style.width < _WIDE else len(names)
+        for start in range(0, len(names), per_row):
+            rows.append((generation, ", ".join(names[start : start + per_row]), status, str(driver or "")))
     return table(rows, style)
 
 
