@@ -11,11 +11,10 @@ from cudalint.errors import InputError
 from cudalint.findings import SEVERITIES, Analysis, Finding
 from cudalint.fingerprints import fingerprint, identity
 from cudalint.ignores import symbols_not_ignored
-from cudalint.names import readable
+from cudalint.names import phrase
 from cudalint.options import Plan
 from cudalint.patterns import split_member
 from cudalint.report.records import Report, ReportedFinding
-from cudalint.rules.match import listed
 from cudalint.sources import add_source_lines
 
 if TYPE_CHECKING:
@@ -69,18 +68,12 @@ def _narrow(
         if dropped := len(finding.symbols) - len(symbols):
             finding = replace(
                 finding,
-                message=finding.message.replace(
-                    _as_in_a_message(finding.symbols), _as_in_a_message(symbols), 1
-                ),
+                message=finding.message.replace(phrase(finding.symbols), phrase(symbols), 1),
                 symbols=symbols,
                 accepted_symbols=finding.accepted_symbols + dropped,
             )
         kept.append(finding)
     return kept
-
-
-def _as_in_a_message(symbols: tuple[str, ...]) -> str:
-    return listed([readable(symbols[0]), *symbols[1:]], most=1)
 
 
 def _point_at_remaining_symbols(findings: list[ReportedFinding]) -> list[ReportedFinding]:

@@ -57,6 +57,14 @@ def test_a_huge_template_name_does_not_bury_the_message():
     assert "argument0149" in report.render(verbose=True)
 
 
+def test_a_long_path_stands_once_unless_its_name_is_ambiguous():
+    path = "dist/pkg-1.0-py3-none-manylinux_2_28_x86_64.whl!pkg/libfoo.so"
+    alone = report_of(finding(paths=(path,), message=f"{path} fails")).render()
+    assert ": libfoo.so fails\n" in alone
+    assert alone.count(path) == 1
+    assert f"{path} fails" in report_of(finding(paths=(path, "libfoo.so"), message=f"{path} fails")).render()
+
+
 def test_wrapping_keeps_flags_whole():
     report = report_of(finding(fix="compile with " + "-Xcompiler -fvisibility=hidden " * 5))
     wrapped = text.render(report, False, text.Style(width=50))

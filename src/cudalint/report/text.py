@@ -60,7 +60,7 @@ def render(report: Report, verbose: bool, style: Style = PLAIN, with_problems: b
 
 def finding_lines(finding: ReportedFinding, verbose: bool, style: Style) -> Iterator[str]:
     lead = f"{finding.severity}[{finding.rule}]: "
-    yield style.paragraph(lead, finding.message, finding.severity, text_color="bold")
+    yield style.paragraph(lead, wording.brief(finding.message, finding), finding.severity, text_color="bold")
     yield from _locations(finding, verbose, style)
     names, remark = wording.symbol_names(finding, verbose)
     lead = "  symbol: " if len(names) == 1 else "  symbols: "

@@ -1,5 +1,6 @@
 """Phrases that several formats share. Each format escapes them in its own way."""
 
+import re
 from string import Formatter
 
 from cudalint.findings import SEVERITIES, Location
@@ -9,6 +10,7 @@ from cudalint.report.escape import inert
 from cudalint.report.records import Report, ReportedFinding
 
 SYMBOLS_SHOWN = 3
+LONGEST_PATH_IN_PROSE = 30
 _STAND_INS = {
     "file": "the module",
     "other": "the other module",
@@ -60,14 +62,27 @@ def role(location: Location) -> str:
     return f"{location.role} ({location.source.path}:{location.source.line})".lstrip()
 
 
+def brief(text: str, finding: ReportedFinding) -> str:
+    """Long paths bury a sentence, and stand in full below it. So use the file's name, if no other has it."""
+    paths = {location.path for location in finding.locations}
+    names = {path: re.sub(r"^[^(]*[/\\!]", "", path) for path in paths}
+    if len(set(names.values())) == len(paths):
+        for path in sorted(paths, key=len, reverse=True):
+            if len(path) > LONGEST_PATH_IN_PROSE and names[path]:
+                text = text.replace(path, names[path])
+    return text
+
+
 def advice(finding: ReportedFinding) -> list[tuple[str, str]]:
-    labelled = (("why", finding.why), ("assumes", finding.assumption), ("fix", finding.fix))
+    # The fix may be a command, which needs its paths.
+    why, assumption = brief(finding.why, finding), brief(finding.assumption, finding)
+    labelled = (("why", why), ("assumes", assumption), ("fix", finding.fix))
     return [(label, text) for label, text in labelled if text]
 
 
 def details(finding: ReportedFinding, verbose: bool = False) -> str:
     """A whole finding as lines of plain text, for formats that have one field for it."""
-    lines = [finding.message]
+    lines = [brief(finding.message, finding)]
     lines += [f"{location.path}: {role(location)}".removesuffix(": ") for location in finding.locations]
     names, remark = symbol_names(finding, verbose)
     if names:
