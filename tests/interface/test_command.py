@@ -87,6 +87,20 @@ def test_bad_usage_gets_one_line(cli, arguments, named):
     assert named in result.err
 
 
+def test_a_file_name_need_not_be_utf8(project, cli):
+    name = os.fsdecode(b"lib\xff\x1b.so")
+    os.rename("build/libfoo.so", name)
+    assert "lib\\xff\\x1b.so" in cli(name).out
+    assert all(cli(name, "--format", format).code == 0 for format in FORMATS)
+    assert cli(name, "--write-baseline", "known.json").code == 0
+    assert cli(name, "--baseline", "known.json", "--fail-on", "note").code == 0
+
+
+def test_a_deleted_working_folder_gets_one_line(tmp_path, cli):
+    tmp_path.rmdir()
+    assert cli("main") == (2, "", "cudalint: error: the working folder no longer exists\n")
+
+
 def test_a_mistyped_command_is_pointed_out(cli):
     assert "did you mean 'inspect'" in cli("inspcet", "libfoo.so").err
 

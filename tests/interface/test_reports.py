@@ -24,15 +24,17 @@ def hostile_report():
 def test_text():
     located = Location("libfoo.so", "defines it", SourceLine("kernel.cuh", 2))
     found = finding(
-        locations=(located, Location("main", "wins")), symbols=tuple("abcde"), assumption="one program"
+        locations=(located, Location("main", "wins")),
+        symbols=("k1", "k2", "k3", "k4", "k5"),
+        assumption="one program",
     )
     assert report_of(found, finding("jit-only", "note")).render() == (
         "error[duplicate-kernel]: launches will do nothing\n"
         "  libfoo.so  defines it (kernel.cuh:2)\n"
         "  main       wins\n"
-        "  symbols: a\n"
-        "           b\n"
-        "           c\n"
+        "  symbols: k1\n"
+        "           k2\n"
+        "           k3\n"
         "           and 2 more\n"
         "  why: two runtimes\n"
         "  assumes: one program\n"

@@ -29,6 +29,11 @@ _HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 def dispatch(argv: list[str]) -> int:
     first = argv[0] if argv else ""
     try:
+        os.getcwd()
+    except FileNotFoundError:
+        print_error("the working folder no longer exists")
+        return 2
+    try:
         if first in _PROGRAM_OPTIONS or "_CUDALINT_COMPLETE" in os.environ:
             program, name, arguments = _whole_program(), "cudalint", argv
             code = program.main(arguments, name, "_CUDALINT_COMPLETE", standalone_mode=False)

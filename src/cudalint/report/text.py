@@ -63,7 +63,7 @@ def finding_lines(finding: ReportedFinding, verbose: bool, style: Style) -> Iter
     yield style.paragraph(lead, wording.brief(finding.message, finding), finding.severity, text_color="bold")
     yield from _locations(finding, verbose, style)
     names, remark = wording.symbol_names(finding, verbose)
-    lead = "  symbol: " if len(names) == 1 else "  symbols: "
+    lead = "  symbol: " if len(finding.symbols) == 1 else "  symbols: "
     for number, name in enumerate(names):
         yield style.paint(" " * len(lead) if number else lead, "label") + inert(name)
     if remark:

@@ -45,14 +45,15 @@ def symbol_names(finding: ReportedFinding, verbose: bool = False) -> tuple[list[
     if verbose:
         names = [demangle(symbol) for symbol in finding.symbols]
     else:
-        names = [readable(symbol) for symbol in finding.symbols[:SYMBOLS_SHOWN]]
+        # Instances of one template look alike once they are shortened.
+        names = list(dict.fromkeys(map(readable, finding.symbols[:SYMBOLS_SHOWN])))
+    if not finding.accepted_symbols and all(name in finding.message for name in names):
+        return [], ""
     remarks = []
     if more := len(finding.symbols) - len(names):
         remarks.append(f"and {more:,} more")
     if finding.accepted_symbols:
         remarks.append(f"besides {finding.accepted_symbols:,} ignored or in the baseline")
-    if not remarks and all(name in finding.message for name in names):
-        return [], ""
     return names, ", ".join(remarks)
 
 
