@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from glob import iglob
 from typing import Unpack
 
 from cudalint.analysis import analyse, analyse_link
@@ -66,6 +65,8 @@ def _config(path: StrPath | None) -> Source | None:
 def _analyse_what_is_built(plan: Plan, progress: Progress | None) -> Analysis:
     if not plan.allow_empty:
         return analyse(plan.paths, plan.settings, progress)
+    from glob import iglob
+
     built = [path for path in plan.paths if os.path.lexists(path) or any(iglob(path, recursive=True))]
     analysis = analyse(built, plan.settings, progress) if built else Analysis((), (), ())
     absent = [Skipped(path, "not built yet", unreadable=False) for path in sorted({*plan.paths} - {*built})]

@@ -1,12 +1,11 @@
 """Finding and reading `cudalint.toml` and `[tool.cudalint]`."""
 
 import os
-from pathlib import Path
 
 from cudalint.errors import UsageError
 from cudalint.options import READERS, Source
 from cudalint.spelling import did_you_mean
-from cudalint.userfiles import read_bytes
+from cudalint.userfiles import folders_upward, read_bytes
 
 CONFIG_VERSION = 1
 KEYS = [name.replace("_", "-") for name in READERS]
@@ -14,13 +13,12 @@ KEYS = [name.replace("_", "-") for name in READERS]
 
 def find_config() -> Source | None:
     """The nearest config at or above the working folder."""
-    here = Path.cwd()
-    for folder in (here, *here.parents):
-        own, shared = folder / "cudalint.toml", folder / "pyproject.toml"
+    for folder in folders_upward():
+        own, shared = os.path.join(folder, "cudalint.toml"), os.path.join(folder, "pyproject.toml")
         if os.path.isfile(own):
             return load_config(os.path.relpath(own))
         # Most pyproject.toml files have nothing for us, and need not be parsed, or even be valid.
-        if os.path.isfile(shared) and b"cudalint" in read_bytes(str(shared)):
+        if os.path.isfile(shared) and b"cudalint" in read_bytes(shared):
             path = os.path.relpath(shared)
             table = _own_table(_parse(path))
             if table is not None:

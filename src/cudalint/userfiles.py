@@ -2,22 +2,30 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
 
 from cudalint.errors import UsageError
 
 
+def folders_upward() -> list[str]:
+    """The working folder, then each one above it."""
+    folders = [os.getcwd()]
+    while (parent := os.path.dirname(folders[-1])) != folders[-1]:
+        folders.append(parent)
+    return folders
+
+
 def read_bytes(path: str) -> bytes:
-    with _naming_the_file(path, "read"):
-        return Path(path).read_bytes()
+    with _naming_the_file(path, "read"), open(path, "rb") as file:
+        return file.read()
 
 
 def write_text(path: str, text: str) -> None:
     """Write in place, so that the path may also be a pipe or a device."""
     with _naming_the_file(path, "written"):
-        _prepare(Path(path))
-        Path(path).write_bytes(text.encode())
+        _prepare(path)
+        with open(path, "wb") as file:
+            file.write(text.encode())
 
 
 def write_atomically(path: str, text: str) -> None:
@@ -25,31 +33,32 @@ def write_atomically(path: str, text: str) -> None:
     if os.path.exists(path) and not os.path.isfile(path):
         write_text(path, text)
         return
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    target = os.path.realpath(path)
+    draft = f"{target}.{os.getpid()}.tmp"
     with _naming_the_file(path, "written"):
         _prepare(target)
         try:
-            with draft.open("wb") as file:
+            with open(draft, "wb") as file:
                 file.write(text.encode())
                 file.flush()
                 os.fsync(file.fileno())
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
+            if os.path.exists(target):
+                os.chmod(draft, os.stat(target).st_mode)
+            os.replace(draft, target)
         finally:
-            draft.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                os.remove(draft)
 
 
-def _prepare(target: Path) -> None:
+def _prepare(target: str) -> None:
     # In `--write-baseline libfoo.so main` the user forgot the file name. That must not cost the library.
-    if target.is_file():
-        with target.open("rb") as file:
+    if os.path.isfile(target):
+        with open(target, "rb") as file:
             start = file.read(4096)
         is_utf16 = start.startswith((b"\xff\xfe", b"\xfe\xff"))
-        if (b"\0" in start and not is_utf16) or start.startswith(b"!<") or target.suffix == ".ptx":
+        if (b"\0" in start and not is_utf16) or start.startswith(b"!<") or target.endswith(".ptx"):
             raise OSError("it is a binary; name a file for the output")
-    target.parent.mkdir(parents=True, exist_ok=True)
+    os.makedirs(os.path.dirname(target) or os.curdir, exist_ok=True)
 
 
 @contextmanager

@@ -206,7 +206,16 @@ def test_a_check_imports_nothing_heavy(project):
     log = sh("python -X importtime -m cudalint build/libfoo.so build/main", project, expect=1)
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "cudalint.analysis" in imported
-    heavy = {"rich", "pydantic", "lief", "elftools", "jsonschema", "importlib.metadata", "cudalint.explain"}
+    heavy = {
+        "typer",
+        "rich",
+        "pydantic",
+        "lief",
+        "elftools",
+        "jsonschema",
+        "importlib.metadata",
+        "cudalint.explain",
+    }
     assert not imported & heavy
 
 

@@ -1,18 +1,53 @@
 """The `cudalint` command."""
 
 import gc
+import os
 import signal
 import sys
 from contextlib import suppress
 from io import TextIOWrapper
 from typing import NoReturn
 
+from cudalint.cli.terminal import print_error, print_remark
+from cudalint.errors import CudalintError
+from cudalint.spelling import did_you_mean
+
+COMMANDS = ("check", "link", "inspect", "diff", "explain", "probe")
+COMPLETION = "_CUDALINT_COMPLETE"
+
 
 def main(argv: list[str]) -> int:
     """Run one command line in this process and return its exit code."""
-    from cudalint.cli.app import dispatch
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        print_error("the working folder no longer exists")
+        return 2
+    try:
+        code = _dispatch(argv)
+    except CudalintError as error:
+        print_error(str(error))
+        return 2
+    first = argv[0] if argv else ""
+    is_stray_word = first.isalpha() and first not in COMMANDS and not os.path.lexists(first)
+    if code == 2 and is_stray_word and (hint := did_you_mean(first, COMMANDS)):
+        print_remark(f"'{first}' is not a command either{hint}")
+    return code
 
-    return dispatch(argv)
+
+def _dispatch(argv: list[str]) -> int:
+    if (
+        COMPLETION in os.environ
+        or (argv and argv[0] in COMMANDS)
+        or any(word.startswith("-") for word in argv)
+    ):
+        from cudalint.cli.app import dispatch
+
+        return dispatch(argv)
+    # Paths alone need no parser, and importing Typer takes as long as a small check.
+    from cudalint.cli.actions import check
+
+    return check({"paths": argv})
 
 
 def run() -> NoReturn:

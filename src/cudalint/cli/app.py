@@ -8,12 +8,11 @@ import typer
 from typer.core import TyperGroup, TyperOption
 from typer.main import get_command
 
-from cudalint.cli.terminal import print_error, print_remark, write_stdout
-from cudalint.errors import CudalintError
-from cudalint.spelling import did_you_mean
+from cudalint.cli import COMMANDS, COMPLETION
+from cudalint.cli.terminal import write_stdout
+from cudalint.errors import UsageError
 from cudalint.version import __version__
 
-COMMANDS = ("check", "link", "inspect", "diff", "explain", "probe")
 _PROGRAM_OPTIONS = (
     "-h",
     "--help",
@@ -29,30 +28,14 @@ _HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 def dispatch(argv: list[str]) -> int:
     first = argv[0] if argv else ""
     try:
-        os.getcwd()
-    except FileNotFoundError:
-        print_error("the working folder no longer exists")
-        return 2
-    try:
-        if first in _PROGRAM_OPTIONS or "_CUDALINT_COMPLETE" in os.environ:
-            program, name, arguments = _whole_program(), "cudalint", argv
-            code = program.main(arguments, name, "_CUDALINT_COMPLETE", standalone_mode=False)
-        else:
-            command, arguments = (first, argv[1:]) if first in COMMANDS else ("check", argv)
-            app = typer.Typer(add_completion=False, rich_markup_mode=None)
-            _register(app, command)
-            name = f"cudalint {command}"
-            code = get_command(app).main(arguments, name, standalone_mode=False)
-            is_stray_word = first.isalpha() and first not in COMMANDS and not os.path.lexists(first)
-            if code == 2 and is_stray_word and (hint := did_you_mean(first, COMMANDS)):
-                print_remark(f"'{first}' is not a command either{hint}")
-    except CudalintError as error:
-        print_error(str(error))
-        return 2
+        if first in _PROGRAM_OPTIONS or COMPLETION in os.environ:
+            return _whole_program().main(argv, "cudalint", COMPLETION, standalone_mode=False) or 0
+        name, arguments = (first, argv[1:]) if first in COMMANDS else ("check", argv)
+        app = typer.Typer(add_completion=False, rich_markup_mode=None)
+        _register(app, name)
+        return get_command(app).main(arguments, f"cudalint {name}", standalone_mode=False) or 0
     except typer.TyperException as error:
-        print_error(error.format_message())
-        return 2
-    return code or 0
+        raise UsageError(error.format_message()) from None
 
 
 def _register(app: typer.Typer, name: str) -> None:

@@ -4,11 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cudalint.api import NO_PATHS, run_check
-from cudalint.cli import options
-from cudalint.cli.output import deliver, destinations
-from cudalint.cli.progress import progress_bar
-from cudalint.cli.terminal import print_remark
+from cudalint.cli import actions, options
 
 
 def check(
@@ -45,10 +41,4 @@ def check(
     color: options.Color = "auto",
 ) -> None:
     """Check binaries, build trees and packages (the default command)."""
-    outputs = destinations(context.params)
-    plan = options.plan_from(context.params)
-    with progress_bar() as progress:
-        report = run_check(plan, write_baseline, progress)
-    if not plan.paths:
-        print_remark(NO_PATHS)
-    deliver(report, outputs, context.params)
+    raise typer.Exit(actions.check(context.params))

@@ -4,9 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cudalint.api import run_link
-from cudalint.cli import options
-from cudalint.cli.output import deliver, destinations
+from cudalint.cli import actions, options
 
 
 def link(
@@ -39,6 +37,4 @@ def link(
     \b
       cudalint link -- nvcc -dlink use.o -L. -lhelper -o link.o
     """
-    outputs = destinations(context.params)
-    report = run_link(command, options.plan_from(context.params), write_baseline)
-    deliver(report, outputs, context.params)
+    raise typer.Exit(actions.link(context.params))

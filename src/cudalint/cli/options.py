@@ -1,15 +1,11 @@
 """The command-line spelling of the options that commands share. Their meaning is in cudalint.options."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 from typer import Option
 
 from cudalint.cli.terminal import ColorChoice
-from cudalint.config import find_config, load_config
-from cudalint.errors import UsageError
 from cudalint.findings import Severity
-from cudalint.options import READERS, Plan, Source, make_plan
 from cudalint.report.records import FORMATS, Format
 from cudalint.rules.catalogue import rule_names
 from cudalint.settings import DlopenMode
@@ -80,18 +76,3 @@ Output = Annotated[
 ]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Show notes, and every symbol in full.")]
 Color = Annotated[ColorChoice, Option("--color", help="When to use colour.")]
-
-
-def plan_from(params: Mapping[str, Any]) -> Plan:
-    """Merge a command's parsed parameters with the config file."""
-    if params["isolated"] and params["config"] is not None:
-        raise UsageError("--isolated cannot be combined with --config")
-    config = None
-    if not params["isolated"]:
-        config = find_config() if params["config"] is None else load_config(params["config"])
-    given = {name: value for name, value in params.items() if name in READERS and value not in ((), [])}
-    return make_plan(Source(given, label=_spelling), config)
-
-
-def _spelling(name: str) -> str:
-    return {"paths": "PATH", "library_paths": "-L"}.get(name, f"--{name.replace('_', '-')}")

@@ -3,9 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple, NoReturn
-
-import typer
+from typing import Any, NamedTuple
 
 from cudalint.cli.terminal import print_error, print_remark, terminal_width, use_color, write_stdout
 from cudalint.errors import UsageError
@@ -25,10 +23,10 @@ class Destination(NamedTuple):
 
 def destinations(params: Mapping[str, Any]) -> list[Destination]:
     """`FORMAT:FILE` adds a report. A bare FILE takes the one that `--format` chose off standard output."""
-    chosen: Format | None = params["format"]
+    chosen: Format | None = params.get("format")
     found = []
     redirected = False
-    for output in params["output"] or ():
+    for output in params.get("output") or ():
         if match := re.fullmatch(r"([A-Za-z]{2,}):(.*)", output):
             name, path = match[1].lower(), match[2]
             if name not in FORMATS:
@@ -50,15 +48,15 @@ def destinations(params: Mapping[str, Any]) -> list[Destination]:
     return found
 
 
-def deliver(report: Report, outputs: list[Destination], params: Mapping[str, Any]) -> NoReturn:
-    code = 0 if params["exit_zero"] and report.exit_code == 1 else report.exit_code
-    verbose = params["verbose"]
+def deliver(report: Report, outputs: list[Destination], params: Mapping[str, Any]) -> int:
+    code = 0 if params.get("exit_zero") and report.exit_code == 1 else report.exit_code
+    verbose = params.get("verbose", False)
     for format, path in outputs:
         try:
             if path != STDOUT:
                 write_text(path, report.render(format, verbose=verbose))
             elif format == "text":
-                style = text.Style(use_color(params["color"]), terminal_width())
+                style = text.Style(use_color(params.get("color", "auto")), terminal_width())
                 write_stdout(text.render(report, verbose, style, with_problems=False))
             else:
                 write_stdout(report.render(format, verbose=verbose))
@@ -69,9 +67,9 @@ def deliver(report: Report, outputs: list[Destination], params: Mapping[str, Any
         print_error(problem)
     if report.inputs and all(path != STDOUT for _, path in outputs):
         print_remark(wording.summary(report, verbose))
-    if (baseline := params["write_baseline"]) is not None:
+    if (baseline := params.get("write_baseline")) is not None:
         if report.unreadable or not report.inputs:
             print_remark(f"{baseline} was not written, since the check is incomplete")
         else:
             print_remark(f"wrote {wording.count(report.baselined, 'finding')} to {baseline}")
-    raise typer.Exit(code)
+    return code

@@ -1,7 +1,6 @@
 """Standard output and standard error."""
 
 import os
-import shutil
 import sys
 from typing import Literal, TextIO
 
@@ -27,7 +26,11 @@ def is_terminal(stream: TextIO | None) -> bool:
 
 def terminal_width() -> int | None:
     """None when the output is piped, where nothing should be wrapped."""
-    return max(shutil.get_terminal_size().columns, 40) if is_terminal(sys.stdout) else None
+    if not is_terminal(sys.stdout):
+        return None
+    from shutil import get_terminal_size
+
+    return max(get_terminal_size().columns, 40)
 
 
 def write_stdout(text: str) -> None:

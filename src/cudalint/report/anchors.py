@@ -5,14 +5,15 @@ from pathlib import Path, PurePath
 
 from cudalint.findings import Finding, Location, SourceLine
 from cudalint.patterns import split_member
+from cudalint.userfiles import folders_upward
 
 
 class Anchors:
     """Gives paths relative to the root of the repository that holds the working folder."""
 
     def __init__(self) -> None:
-        here = Path.cwd()
-        self._root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+        roots = (folder for folder in folders_upward() if os.path.exists(os.path.join(folder, ".git")))
+        self._root = Path(next(roots, os.getcwd()))
         self._sources: dict[str, str | None] = {}
 
     def of_finding(self, finding: Finding) -> SourceLine:

@@ -23,9 +23,9 @@ def render(report: Report, verbose: bool) -> str:
             "summary": {
                 "binaries": len(report.inputs),
                 "kernels": sum(file.kernels for file in report.inputs),
-                "errors": report.count("error"),
-                "warnings": report.count("warning"),
-                "notes": report.count("note"),
+                "errors": report.count_at("error"),
+                "warnings": report.count_at("warning"),
+                "notes": report.count_at("note"),
                 "ignored": report.ignored,
                 "baselined": report.baselined,
                 "unreadable": len(report.unreadable),

@@ -55,7 +55,7 @@ class Report:
     def fails(self, finding: Finding) -> bool:
         return SEVERITIES.index(finding.severity) <= SEVERITIES.index(self.fail_on)
 
-    def count(self, severity: Severity) -> int:
+    def count_at(self, severity: Severity) -> int:
         return sum(finding.severity == severity for finding in self.findings)
 
     def shown(self, verbose: bool) -> list[ReportedFinding]:

@@ -27,7 +27,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
 def summary(report: Report, verbose: bool = True) -> str:
     kernels = count(sum(file.kernels for file in report.inputs), "kernel")
     checked = f"{count(len(report.inputs), 'binary', 'binaries')}, {kernels}"
-    parts = [count(number, severity) for severity in SEVERITIES if (number := report.count(severity))]
+    parts = [count(number, severity) for severity in SEVERITIES if (number := report.count_at(severity))]
     if len(report.shown(verbose)) < len(report.findings):
         parts[-1] += " (shown with --verbose)"
     parts = parts or ["no new findings" if report.baselined else "no findings"]
