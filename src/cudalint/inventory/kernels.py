@@ -8,8 +8,8 @@ from cudalint.binary import Binary, Module, Unit
 from cudalint.formats import elf
 from cudalint.formats.fatbin import Image
 from cudalint.inventory.records import Kernel
-from cudalint.lazy import in_parallel
 from cudalint.names import demangle
+from cudalint.parallel import in_parallel
 
 
 def in_target_order(image: Image) -> tuple[bool, str, int, str]:
@@ -40,7 +40,7 @@ def list_kernels(binary: Binary, wanted: re.Pattern[str] | None) -> list[Kernel]
     registered = {name for unit in units for name in unit.registration.kernels if is_wanted(name)}
     order: dict[str, tuple[bool, str, int, str]] = {}
     built: dict[str, set[str]] = {}
-    for images in in_parallel(by_image, units):
+    for images in in_parallel(by_image, units, sum(unit.container.size for unit in units)):
         for image, names in images:
             order[image.target] = in_target_order(image)
             built.setdefault(image.target, set()).update(names)

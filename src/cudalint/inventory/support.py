@@ -22,7 +22,7 @@ class GpuMatrix:
             if unit.inputs or unit.input_ids or unit.role == "relocatable":
                 self._linked.append(unit)
             else:
-                targets = tuple((*image[:4], image.stream.codec) for image in unit.images)
+                targets = tuple((*image[:4], image.stream.codec, image.concatenated) for image in unit.images)
                 alike.setdefault(targets, []).append(unit)
         groups = [sorted(units, key=lambda unit: unit.container.size) for units in alike.values()]
         self.samples = [unit for units in groups for unit in _first_with_code(units)]
@@ -79,4 +79,6 @@ def _oldest_driver(gpu: Gpu, found: list[Outcome], runtime_floor: int | None) ->
             floors.append(platform.branch_for_ptx(image.version))
         if image.stream.codec == "zstd":
             floors.append(platform.branch_for_zstd())
+        if image.concatenated:
+            floors.append(platform.branch_for_concatenated())
     return max(filter(None, floors)) if images and None not in floors else None

@@ -120,6 +120,17 @@ def branch_for_zstd() -> int:
     return int(tables()["zstd_branch"])
 
 
+def branch_for_concatenated() -> int:
+    """The first branch that is known to read images that share one stream."""
+    return int(tables()["concatenated_branches"]["read"])
+
+
+def driver_reads_concatenated(driver: Driver) -> bool | None:
+    if driver.branch >= branch_for_concatenated():
+        return True
+    return False if driver.branch < tables()["concatenated_branches"]["unread"] + _BRANCH_WIDTH else None
+
+
 @cache
 def driver_reads_ptx(driver: Driver, isa: Version) -> bool | None:
     released = [(toolkit.ptx, toolkit.branch) for toolkit in toolkits() if toolkit.branch]

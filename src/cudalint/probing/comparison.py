@@ -76,9 +76,7 @@ def _probe(binary: Binary, session: DriverSession, driver: Driver | None) -> Pro
 def _predict(unit: Unit, gpu: Gpu, driver: Driver | None) -> int | None:
     own = choose(unit.images, gpu.capability, driver)
     fates = [own] if own.runs else list(outcomes(unit, gpu.capability, driver).values())
-    if any(fate.runs for fate in fates):
-        return LOADS
     # A kernel that the driver's link leaves out is missed only when it is launched.
-    if any(fate.status == "unknown" or fate.error == NOT_FOUND for fate in fates):
-        return None
-    return fates[0].error
+    if any(fate.runs or fate.error == NOT_FOUND for fate in fates):
+        return LOADS
+    return None if any(fate.status == "unknown" for fate in fates) else fates[0].error
