@@ -8,19 +8,19 @@ from cudalint.version import __version__
 if TYPE_CHECKING:
     from cudalint.api import check, check_link
     from cudalint.errors import CudalintError, UsageError
-    from cudalint.findings import CheckedFile, Location, Severity, Skipped, SourceLine, Symptom
+    from cudalint.findings import CheckedFile, Finding, Location, Severity, Skipped, SourceLine, Symptom
     from cudalint.fingerprints import BaselineEntry
     from cudalint.options import Options
-    from cudalint.report.records import Report, ReportedFinding
+    from cudalint.report.records import Report
 
 __all__ = [
     "BaselineEntry",
     "CheckedFile",
     "CudalintError",
+    "Finding",
     "Location",
     "Options",
     "Report",
-    "ReportedFinding",
     "Severity",
     "Skipped",
     "SourceLine",

@@ -20,7 +20,7 @@ from cudalint.model.search import LibrarySearch
 from cudalint.rules.engine import run_rules
 from cudalint.settings import Settings
 from cudalint.sources import add_source_lines
-from cudalint.workspace import Workspace
+from cudalint.workspace import Workspace, read_ahead
 
 
 def analyse(paths: Sequence[str], settings: Settings, progress: Progress | None = None) -> Analysis:
@@ -60,6 +60,7 @@ def _judge(
         while True:
             try:
                 scene, skipped = build()
+                read_ahead(scene.binaries)
                 findings = run_rules(scene, progress)
                 findings = add_source_lines(findings, {binary.name: binary for binary in workspace.binaries})
                 checked = [CheckedFile(b.name, b.kind, len(b.units), len(b.kernels)) for b in scene.binaries]
@@ -125,14 +126,17 @@ def _limits(scene: Scene) -> Iterator[Skipped]:
     for binary in scene.with_device_code:
         if reason := binary.limits:
             yield Skipped(binary.name, reason, unreadable=False)
-    missing: dict[str, Module] = {}
+    missing: dict[str, set[str]] = {}
     for program in scene.programs:
-        if _uses_cuda(program.process):
-            missing |= {name: module for module, names in program.process.missing.items() for name in names}
-    for name, module in sorted(missing.items(), key=lambda item: item[0]):
+        for module, names in program.process.missing.items() if _uses_cuda(program.process) else ():
+            group = scene.group_of.get(module)
+            missing.setdefault(group.collection.name if group else module.name, set()).update(names)
+    for user, needs in missing.items():
         # The driver belongs to the machine that runs the program, and is not expected on the one that checks it.
-        if name != DRIVER:
-            yield Skipped(name, f"needed by {module.name}, but not found; -L adds a folder to search", False)
+        if needs := needs - {DRIVER}:
+            yield Skipped(
+                user, f"needs {', '.join(sorted(needs))}: not found; -L adds a folder to search", False
+            )
     for gpu in scene.settings.gpus:
         for binary in scene.with_device_code:
             outcomes = scene.coverage(binary, gpu.capability).outcomes

@@ -1,6 +1,5 @@
-"""What an analysis produces, before config, baselines and formatting touch it."""
+"""What an analysis produces."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning", "note"]
@@ -28,8 +27,7 @@ class Location(NamedTuple):
     source: SourceLine | None = None
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """One cause, however many kernels it touches. The first location is the one to fix."""
 
     rule: str
@@ -45,6 +43,10 @@ class Finding:
     """What else tells this finding from another of its rule and files: GPUs, sonames, source files."""
     assumption: str = ""
     """What was taken for granted about how the inputs meet, if the finding rests on it."""
+    fingerprint: str = ""
+    """In a report: the same for the same fault in a later build, and unique within the report."""
+    accepted_symbols: int = 0
+    """In a report: how many more symbols the fault touches, which the baseline or an ignore covers."""
 
 
 class CheckedFile(NamedTuple):

@@ -1,5 +1,6 @@
 """Symbol names as people read them."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 # The demangler recurses natively, so a deeper name could overflow its stack. Real names reach 2,500 bytes.
@@ -46,3 +47,8 @@ def _fold(text: str, keep_depth: int) -> str:
 def readable(name: str) -> str:
     """A symbol as it stands in a message."""
     return shorten(demangle(name).removeprefix("void "))
+
+
+def phrase(names: Sequence[str]) -> str:
+    """Symbols as they stand in a message: the first, and how many more."""
+    return "".join(map(readable, names[:1])) + (f" and {len(names) - 1} more" if len(names) > 1 else "")

@@ -5,8 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import replace
-from typing import TypeVar
 
 from cudalint.binary.base import Binary
 from cudalint.binary.host_file import HostFile
@@ -19,11 +17,10 @@ from cudalint.patterns import split_member
 
 # A finding can touch thousands of kernels, and has one line to point at.
 SYMBOLS_TRIED = 3
-_F = TypeVar("_F", bound=Finding)
 _GENERATED = re.compile(r"tmpxft_[^/]*$|\.stub\.c$")
 
 
-def add_source_lines(findings: Sequence[_F], binaries: Mapping[str, Binary]) -> list[_F]:
+def add_source_lines(findings: Sequence[Finding], binaries: Mapping[str, Binary]) -> list[Finding]:
     """Give each location the line of the finding's first symbol that its binary has a line for."""
     wanted: dict[str, set[str]] = defaultdict(set)
     for finding in findings:
@@ -43,7 +40,7 @@ def add_source_lines(findings: Sequence[_F], binaries: Mapping[str, Binary]) -> 
         return location._replace(source=source) if source else location
 
     return [
-        replace(finding, locations=tuple(located(finding, location) for location in finding.locations))
+        finding._replace(locations=tuple(located(finding, location) for location in finding.locations))
         for finding in findings
     ]
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cudalint.binary.opening import open_binary
@@ -14,7 +13,7 @@ from cudalint.ignores import symbols_not_ignored
 from cudalint.names import phrase
 from cudalint.options import Plan
 from cudalint.patterns import split_member
-from cudalint.report.records import Report, ReportedFinding
+from cudalint.report.records import Report
 from cudalint.sources import add_source_lines
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ def triage(analysis: Analysis, plan: Plan, baseline: "Baseline | None") -> Repor
     new = _narrow(not_ignored, baseline.new_symbols) if baseline else not_ignored
     # Levels are overridden last, so that a change to them in the config does not void the baseline.
     leveled = [
-        replace(finding, severity=plan.severity[finding.rule]) if finding.rule in plan.severity else finding
+        finding._replace(severity=plan.severity[finding.rule]) if finding.rule in plan.severity else finding
         for finding in _point_at_remaining_symbols(new)
     ]
     stale = baseline.stale() if baseline and analysis.inputs else []
@@ -46,28 +45,25 @@ def triage(analysis: Analysis, plan: Plan, baseline: "Baseline | None") -> Repor
     )
 
 
-def _with_fingerprints(findings: Iterable[Finding]) -> list[ReportedFinding]:
+def _with_fingerprints(findings: Iterable[Finding]) -> list[Finding]:
     occurrences: Counter[object] = Counter()
     reported = []
     for finding in findings:
         entry = identity(finding)
         key = entry._replace(severity="note")
-        reported.append(ReportedFinding(**vars(finding), fingerprint=fingerprint(entry, occurrences[key])))
+        reported.append(finding._replace(fingerprint=fingerprint(entry, occurrences[key])))
         occurrences[key] += 1
     return reported
 
 
-def _narrow(
-    findings: list[ReportedFinding], remaining: Callable[[Finding], tuple[str, ...] | None]
-) -> list[ReportedFinding]:
+def _narrow(findings: list[Finding], remaining: Callable[[Finding], tuple[str, ...] | None]) -> list[Finding]:
     kept = []
     for finding in findings:
         symbols = remaining(finding)
         if symbols is None:
             continue
         if dropped := len(finding.symbols) - len(symbols):
-            finding = replace(
-                finding,
+            finding = finding._replace(
                 message=finding.message.replace(phrase(finding.symbols), phrase(symbols), 1),
                 symbols=symbols,
                 accepted_symbols=finding.accepted_symbols + dropped,
@@ -76,7 +72,7 @@ def _narrow(
     return kept
 
 
-def _point_at_remaining_symbols(findings: list[ReportedFinding]) -> list[ReportedFinding]:
+def _point_at_remaining_symbols(findings: list[Finding]) -> list[Finding]:
     """The line to show in a pull request is that of the new kernel, not of one that was accepted."""
     narrowed = [finding for finding in findings if finding.accepted_symbols]
     binaries = {}
@@ -84,7 +80,7 @@ def _point_at_remaining_symbols(findings: list[ReportedFinding]) -> list[Reporte
         with suppress(InputError):  # A package's members are no longer on disk, and go without a line.
             binaries[name] = open_binary(name, name)
     cleared = [
-        replace(finding, locations=tuple(at._replace(source=None) for at in finding.locations))
+        finding._replace(locations=tuple(at._replace(source=None) for at in finding.locations))
         for finding in narrowed
     ]
     moved = iter(add_source_lines(cleared, binaries))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from cudalint.binary import Archive, Binary, Module, open_binary
+from cudalint.binary.unit import COSTLY_FACTS
 from cudalint.errors import ForeignFileError, InputError
 from cudalint.findings import Skipped
 from cudalint.formats.source import File
 from cudalint.inputs.records import InputFile
-from cudalint.lazy import in_parallel
+from cudalint.parallel import remember
 
 
 class Workspace:
@@ -41,7 +42,7 @@ class Workspace:
                 raise binary
             if binary.name in self.skipped:
                 return None
-            _read_ahead(binary)
+            _validate(binary)
         except InputError as error:
             if foreign_is_error or not isinstance(error, ForeignFileError):
                 self.set_aside(error)
@@ -84,13 +85,22 @@ def _plain(path: str, real: str) -> str:
     return short if os.path.realpath(short) == real else real
 
 
-def _read_ahead(binary: Binary) -> None:
+def _validate(binary: Binary) -> None:
+    units = binary.units
     if isinstance(binary, Module):
         _ = binary.dynamic.needed, binary.dynamic.imports
-    # The host code is read first: the threads below would each start on it.
-    units = [unit for unit in binary.units if unit.registration]
-    in_parallel(lambda unit: unit.damage, units)
-    if binary.kind in ("fatbin", "cubin", "ptx"):
-        for unit in units:
-            if unit.damage:
-                raise binary.source.error(unit.damage)
+    if binary.kind in ("fatbin", "cubin", "ptx") and (damaged := [unit for unit in units if unit.damage]):
+        raise binary.source.error(damaged[0].damage)
+
+
+def read_ahead(binaries: Sequence[Binary]) -> None:
+    """Gather, on all cores, the costly facts that every check needs."""
+    facts: list[tuple[object, Sequence[str]]] = []
+    for binary in binaries:
+        facts += [(unit, COSTLY_FACTS) for unit in binary.units]
+        facts += (
+            [(stretch, ["null_launches"]) for stretch in binary.launching_code]
+            if isinstance(binary, Module)
+            else []
+        )
+    remember(facts, sum(binary.source.size for binary in binaries if binary.units) // 2)

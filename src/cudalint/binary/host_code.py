@@ -9,18 +9,36 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence, Set
 
 from cudalint import limits
-from cudalint.formats import aarch64, elf, x86_64
+from cudalint.formats import aarch64, elf, x86_64, x86_64_launches
 from cudalint.formats.dynamic import Dynamic
 from cudalint.formats.references import Reference
 from cudalint.lazy import cached_property
+from cudalint.parallel import in_parallel
 
 _PROCESSORS = {elf.EM_X86_64: x86_64, elf.EM_AARCH64: aarch64}
 _UNWIND_INDEX = b"\x01\x1b\x03\x3b"  # Version 1, holding 4-byte distances from the index itself.
 _SHF_LARGE = 0x10000000
-_PIECE = 4 * limits.MIB
-_OVERLAP = 64
+_PIECE = limits.MIB
+_OVERLAP = 256
+_SEARCH_COST = 8  # Against unpacking as many bytes.
 _SHORT_JUMP_REACH = 130
 _LONGEST_FUNCTION = 64 * limits.MIB
+
+
+class Stretch:
+    """A piece of code. It is read with a little of the next, so that no instruction is cut in two."""
+
+    def __init__(self, code: HostCode, address: int, size: int) -> None:
+        self._code = code
+        self.address = address
+        self.size = size
+
+    def read(self) -> bytes:
+        return self._code.read(self.address, self.size + _OVERLAP)
+
+    @cached_property
+    def null_launches(self) -> list[Reference]:
+        return list(x86_64_launches.null_launches(self.read(), self.address))
 
 
 class HostCode:
@@ -78,10 +96,10 @@ class HostCode:
     @cached_property
     def constructors(self) -> list[int]:
         """In the order in which they run."""
+        start, size = self._dynamic.constructor_table
+        stored = elf.words("Q", self.read(start, size))
         return [
-            stored or self._dynamic.addends.get(section.address + 8 * index, 0)
-            for section in self._elf.sections_of_type(elf.SHT_INIT_ARRAY)
-            for index, stored in enumerate(elf.words("Q", self._elf.data(section)))
+            value or self._dynamic.addends.get(start + 8 * index, 0) for index, value in enumerate(stored)
         ]
 
     @cached_property
@@ -111,23 +129,38 @@ class HostCode:
         code = self.read(function, max(0, min(self.size_of(function), limit)))
         return self._processor.references(code, function, self._fixed) if self._processor else []
 
-    def calls_through_register(self, function: int) -> bool:
-        code = self.read(function, max(0, self.size_of(function)))
-        return bool(self._processor and self._processor.INDIRECT_CALL.search(code))
-
-    def references_to(self, targets: Set[int]) -> set[Reference]:
-        """Every place that names one of `targets`. This reads all the code, so ask for many at once."""
-        found: set[Reference] = set()
-        if not targets or self._processor is None:
-            return found
+    def stretches(self, skip: range = range(0)) -> list[Stretch]:
+        """Its code, in pieces that are small enough to hold."""
+        found = []
         for section in self.sections:
-            if self.is_code(section.address):
-                for start in range(
-                    section.address, section.address + self._elf.contents(section).size, _PIECE
-                ):
-                    code = self.read(start, _PIECE + _OVERLAP)
-                    found.update(self._processor.references_to(code, start, targets, self._fixed))
+            first, end = section.address, section.address + self._elf.contents(section).size
+            parts = (
+                [(first, min(end, skip.start)), (max(first, skip.stop), end)] if self.is_code(first) else []
+            )
+            found += [
+                Stretch(self, at, min(_PIECE, stop - at))
+                for start, stop in parts
+                for at in range(start, stop, _PIECE)
+            ]
         return found
+
+    def references_to(self, targets: Set[int], skip: range = range(0)) -> set[Reference]:
+        if self._processor is None:
+            return set()
+        find = self._processor.references_to
+        stretches = self.stretches(skip)
+        found = in_parallel(
+            lambda stretch: list(find(stretch.read(), stretch.address, targets, self._fixed)),
+            stretches,
+            _SEARCH_COST * sum(stretch.size for stretch in stretches),
+        )
+        return {reference for references in found for reference in references}
+
+    def tail_calls_from(self, function: int) -> list[int]:
+        """The functions that it reaches by a short jump, which `references_from` passes over."""
+        code = self.read(function, max(0, min(self.size_of(function), _SHORT_JUMP_REACH)))
+        jumps = self._processor.short_jumps(code, function) if self._processor else ()
+        return [target for _, _, target in jumps if target != function and self.function_at(target) == target]
 
     def tail_calls_to(self, function: int) -> Iterator[Reference]:
         """The short jumps to a function that `references_to` passes over."""

@@ -7,11 +7,11 @@ in `.nvFatBinSegment` points at it, and a constructor hands that wrapper to the 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from cudalint.binary.base import Binary
 from cudalint.binary.device_link_ids import DeviceLinkIds
-from cudalint.binary.unit import NOTHING_REGISTERED, Registration, Unit
+from cudalint.binary.unit import Registration, Role, Unit
 from cudalint.formats import elf, fatbin
 from cudalint.lazy import cached_property
 
@@ -47,12 +47,8 @@ class HostFile(Binary):
         """What tells several device links apart, where the host code can."""
         return None
 
-    @property
-    def _registrations(self) -> Mapping[Unit, Registration]:
-        raise NotImplementedError
-
     def _registration_of(self, unit: Unit) -> Registration:
-        return self._registrations.get(unit, NOTHING_REGISTERED)
+        raise NotImplementedError
 
     @cached_property
     def _ids(self) -> DeviceLinkIds:
@@ -86,7 +82,7 @@ class HostFile(Binary):
                 for container in fatbin.containers(
                     self.source, section.offset, self.elf.contents(section).size
                 ):
-                    role = "relocatable" if name == _RELOCATABLE_SECTION else "whole"
+                    role: Role = "relocatable" if name == _RELOCATABLE_SECTION else "whole"
                     units[container.offset] = Unit(self.source, container, role)
         wrapped: list[Unit] = []
         for address, version, pointee in self._wrappers():

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from typing import NamedTuple
 
 from cudalint import platform
-from cudalint.binary.host_code import HostCode
+from cudalint.binary.host_code import HostCode, Stretch
 from cudalint.binary.host_file import WRAPPER_SECTION, HostFile
 from cudalint.binary.registration import RegistrationReader
 from cudalint.binary.unit import Copy, Registration, Unit
 from cudalint.formats import elf
 from cudalint.formats.device_code import Toolkit
 from cudalint.formats.dynamic import Dynamic
-from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL
+from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL, Reference
 from cudalint.lazy import cached_property
 
+LAUNCH = ("cudaLaunchKernel", "cudaLaunchKernel_ptsz")
 _LARGE_FILE = 8 << 20
 _LONGEST_STUB = 4096
 _STUB_DEPTH = 3
 _LAUNCHER_DEPTH = 8
+# Less than the smallest static runtime has on either side of `__cudaRegisterFunction`.
+_BEFORE_REGISTERING, _RUNTIME_BYTES = 1024, 360_000
 _STATIC_RUNTIME_MARK = b"/cudart.shm."
 _STORED_CONSTANT = re.compile(rb"\xc7\x07(.[\x23-\x4f])\0\0", re.DOTALL)  # movl $N, (%rdi)
 _ERROR_34 = (b"\x22\0\0\0", b"\x40\x04\x80\x52")  # As x86-64 and AArch64 load it.
@@ -76,8 +79,11 @@ class Module(HostFile):
                 link.input_ids.append(self.linked_ids[string])
 
     @cached_property
-    def _registrations(self) -> dict[Unit, Registration]:
-        return RegistrationReader(self).read(self.units)
+    def _registrations(self) -> RegistrationReader:
+        return RegistrationReader(self)
+
+    def _registration_of(self, unit: Unit) -> Registration:
+        return self._registrations.read(unit)
 
     def address_named(self, kind: int, target: int) -> int:
         """The address in this file that a reference stands for, looking through the GOT and the PLT. Else 0."""
@@ -92,10 +98,10 @@ class Module(HostFile):
             )
         if section not in self._got_sections:
             return 0
-        slot = self.dynamic.slots.get(target)
-        if slot is None:
+        number = self.slot_symbol(target)
+        if number is None:
             return self.code.pointer(target)
-        symbol = self.dynamic.symbols[slot.symbol]
+        symbol = self.dynamic.symbols[number]
         return symbol.value if symbol.defined else 0
 
     @cached_property
@@ -109,17 +115,47 @@ class Module(HostFile):
     def registering_functions(self) -> set[int]:
         return {function for unit in self.units for function in unit.registration.functions}
 
-    def kernels_reached_from(self, function: int) -> list[Copy]:
+    @cached_property
+    def runtime_code(self) -> range:
+        """Roughly where the entries of its static runtime lie: most of a small file, and of no interest.
+
+        The runtime is one object, and the functions that register kernels come early in it.
+        """
+        callee = next((unit.registration.callee for unit in self.units if unit.registration.callee), 0)
+        if not self.code.is_code(callee):
+            return range(0)
+        own = [*self.stubs, *self.registering_functions]
+        start = max(
+            [callee - _BEFORE_REGISTERING, *(at + self.code.size_of(at) for at in own if at < callee)]
+        )
+        return range(start, min([callee + _RUNTIME_BYTES, *(at for at in own if at > callee)]))
+
+    @cached_property
+    def launching_code(self) -> list[Stretch]:
+        """All its code, if any of it might call `cudaLaunchKernel`."""
+        if self.machine != elf.EM_X86_64 or not self.has_device_code:
+            return []
+        return (
+            self.code.stretches() if self.has_static_runtime or self.dynamic.imports.keys() & LAUNCH else []
+        )
+
+    def references_to(self, targets: Set[int]) -> set[Reference]:
+        """Every place in its own code that names one of `targets`. This reads it all, so ask for many at once."""
+        return self.code.references_to(targets, skip=self.runtime_code) if targets else set()
+
+    def kernels_reached_from(self, function: int, depth: int = _LAUNCHER_DEPTH) -> list[Copy]:
         """The kernels whose stubs a function names, itself or through the functions that it calls."""
         seen, level, kernels = {function}, [function], []
-        for _ in range(_LAUNCHER_DEPTH):
-            named = {address for caller in level for address in self._functions_named_by(caller)} - seen
+        for _ in range(depth):
+            named = {address for caller in level for address in self.functions_named_by(caller)} - seen
             seen |= named
             kernels += [self.stubs[address][0] for address in sorted(named) if address in self.stubs]
             level = [address for address in named if address not in self.stubs]
         return kernels
 
-    def _functions_named_by(self, function: int) -> set[int]:
+    def functions_named_by(self, function: int) -> set[int]:
+        if function in self.runtime_code:
+            return set()
         if function not in self._named_functions:
             named = {
                 self.address_named(kind, target) for _, kind, target in self.code.references_from(function)
@@ -127,19 +163,17 @@ class Module(HostFile):
             self._named_functions[function] = {at for at in named if at and self.code.function_at(at) == at}
         return self._named_functions[function]
 
-    def imports_named_in(self, others: Iterable[Module]) -> list[int]:
-        """The imports that may be defined in one of `others`, found without looking each one up."""
-        libraries = {other.dynamic.soname for other in others}
-        return [
-            number
-            for number in (self.dynamic.imports.values() if libraries else ())
-            if (library := self.dynamic.version(number).library) in libraries or not library
-        ]
+    def symbol_called(self, kind: int, target: int) -> int | None:
+        """The number of the symbol that a call reaches through the PLT or the GOT."""
+        return self.slot_symbol(self.code.plt.get(target, 0) if kind == CALL else target)
+
+    def import_called(self, kind: int, target: int) -> str | None:
+        number = self.symbol_called(kind, target)
+        return self.dynamic.symbols[number].name if number else None
 
     def slot_symbol(self, address: int) -> int | None:
         """The number of the symbol by which the loader fills the slot at a registered address, if it is one."""
-        slot = self.dynamic.slots.get(address)
-        return slot.symbol if slot and slot.kind != "copy" else None
+        return self.dynamic.slots.get(address)
 
     def host_address(self, registered: int) -> int:
         """Where this file's own stub or shadow lies, for an address in a `Registration`."""
@@ -201,20 +235,22 @@ class Module(HostFile):
             return wrappers is not None
         current = function
         for _ in range(_STUB_DEPTH):
-            size = self.code.size_of(current)
             references = self.code.references_from(current, _LONGEST_STUB)
-            named = [
-                (kind in (CALL, SLOT_CALL), self.address_named(kind, target))
-                for _, kind, target in references
-            ]
-            if (False, function) in named:
+            named = (
+                t if kind == ADDRESS else self.is_got(t) and self.address_named(kind, t)
+                for _, kind, t in references
+                if kind in (ADDRESS, LOAD)
+            )
+            if function in named:
                 return True
-            callees = [address for is_call, address in named if is_call and address and address != current]
-            if not callees and size <= 16:
-                return True  # Only a short jump fits; let the registrations decide.
-            if len(set(callees)) != 1:
+            calls = {(kind, target) for _, kind, target in references if kind in (CALL, SLOT_CALL)}
+            calls = calls or {(CALL, target) for target in self.code.tail_calls_from(current)}
+            callees = (
+                {self.address_named(*call) for call in calls} - {0, current} if len(calls) < 4 else set()
+            )
+            if len(callees) != 1:
                 return False
-            current = callees[0]
+            current = callees.pop()
         return False
 
     def uses_of(self, symbols: Iterable[int]) -> list[Use]:
@@ -225,7 +261,7 @@ class Module(HostFile):
         routes |= {entry: routes[slot] for entry, slot in self.code.plt.items() if slot in routes}
         return [
             Use(routes[target], self.code.function_at(site), kind in (CALL, SLOT_CALL))
-            for site, kind, target in sorted(self.code.references_to(routes.keys()))
+            for site, kind, target in sorted(self.references_to(routes.keys()))
         ]
 
     @cached_property

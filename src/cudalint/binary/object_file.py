@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cudalint.binary.host_file import HostFile
-from cudalint.binary.unit import Registration, Unit
+from cudalint.binary.unit import NOTHING_REGISTERED, Registration, Unit
 from cudalint.formats import elf
 from cudalint.formats.source import text
 from cudalint.lazy import cached_property
@@ -62,12 +62,10 @@ class ObjectFile(HostFile):
             (self._target(relocation) for relocation in relocations if relocation.offset == offset), None
         )
 
-    @cached_property
-    def _registrations(self) -> dict[Unit, Registration]:
+    def _registration_of(self, unit: Unit) -> Registration:
         """Each registering call follows a reference to the name that it registers."""
-        compiled = [unit for unit in self.units if unit.wrapper is not None and unit.role != "linked"]
-        if len(compiled) != 1:
-            return {}
+        if [other for other in self.units if other.wrapper is not None and other.role != "linked"] != [unit]:
+            return NOTHING_REGISTERED
         kernels: dict[str, int] = {}
         variables: dict[str, int] = {}
         calls = {
@@ -84,7 +82,7 @@ class ObjectFile(HostFile):
                         name := self._last_string(relocations[max(0, index - 6) : index])
                     ):
                         calls[relocation.symbol][name] = 0
-        return {compiled[0]: Registration(kernels, variables)}
+        return Registration(kernels, variables)
 
     def _last_string(self, relocations: list[elf.Relocation]) -> str:
         for relocation in reversed(relocations):

@@ -14,12 +14,11 @@ static runtime, whose functions have no names left.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from cudalint import limits
 from cudalint.binary.host_file import MODULE_ID_SECTION, WRAPPER_SECTION
-from cudalint.binary.unit import Registration, Unit
+from cudalint.binary.unit import NOTHING_REGISTERED, Registration, Unit
 from cudalint.formats import elf
 from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL
 
@@ -27,7 +26,8 @@ if TYPE_CHECKING:
     from cudalint.binary.module import Module
 
 _OTHER, _STRING, _CODE, _DATA, _SLOTS = range(5)
-_PROLOGUE_BYTES = 128
+_PROLOGUE_BYTES = 64
+_MERGED_CONSTRUCTOR_BYTES = 16 * 1024
 _NAME_SPAN = 16 * limits.MIB
 
 
@@ -38,6 +38,7 @@ class RegistrationReader:
         self._bounds = [bound for s in code.sections for bound in (s.address, s.address + s.size)]
         self._holds = [_OTHER, *(kind for s in code.sections for kind in (self._classify(s), _OTHER))]
         self._callees: dict[int, Registration] = {}
+        self._constructors = self._find_constructors()
 
     def _classify(self, section: elf.Section) -> int:
         name = self._module.elf.name_of(section)
@@ -49,18 +50,23 @@ class RegistrationReader:
             return _SLOTS if name.startswith(".got") else _DATA
         return _STRING if "rodata" in name else _OTHER
 
-    def read(self, units: Iterable[Unit]) -> dict[Unit, Registration]:
+    def read(self, unit: Unit) -> Registration:
+        constructor = self._constructors.get(unit)
+        return NOTHING_REGISTERED if constructor is None else self._from_constructor(constructor)
+
+    def _find_constructors(self) -> dict[Unit, int]:
+        units = self._module.units
         waiting = {unit.wrapper: unit for unit in units if unit.wrapper is not None and unit.role != "linked"}
-        found = {}
+        found: dict[Unit, int] = {}
         # A constructor names its wrapper before any call, unless link-time optimisation merged it with others.
-        for limit in (_PROLOGUE_BYTES, limits.MIB):
-            for constructor in self._code.constructors if waiting else ():
+        for limit in (_PROLOGUE_BYTES, _MERGED_CONSTRUCTOR_BYTES):
+            for constructor in set(self._code.constructors).difference(found.values()) if waiting else ():
                 for _, kind, target in self._code.references_from(constructor, limit):
                     if kind in (CALL, SLOT_CALL):
                         if limit == _PROLOGUE_BYTES:
                             break
                     elif (wrapper := self._module.address_named(kind, target)) in waiting:
-                        found[waiting.pop(wrapper)] = self._from_constructor(constructor)
+                        found[waiting.pop(wrapper)] = constructor
                         break
         return found
 
@@ -83,7 +89,7 @@ class RegistrationReader:
         kernels: dict[int, int] = {}
         variables: dict[int, int] = {}
         bounds, holds = self._bounds, self._holds
-        name = host = 0
+        name = host = callee = 0
         into = kernels
         through_slots = False
         for _, kind, target in self._code.references_from(function):
@@ -102,9 +108,9 @@ class RegistrationReader:
                     into = kernels if self._code.is_code(address) else variables
             elif place == (_SLOTS if kind == SLOT_CALL else _CODE):
                 if name and host:
-                    into[name] = host
+                    into[name], callee = host, target
                 name = host = 0
-        return Registration(self._named(kernels), self._named(variables), (function,), through_slots)
+        return Registration(self._named(kernels), self._named(variables), (function,), through_slots, callee)
 
     def _named(self, hosts: dict[int, int]) -> dict[str, int]:
         """Turn the addresses of names into names. Those of one unit lie together, so one read gets most."""
@@ -112,13 +118,14 @@ class RegistrationReader:
             return {}
         first = min(hosts)
         block = self._code.read(first, min(max(hosts) - first + 4096, _NAME_SPAN))
+        characters = block.decode("latin-1")
         named = {}
         for address, host in hosts.items():
-            end = block.find(0, address - first)
-            raw = (
-                block[address - first : end]
-                if end >= 0
-                else self._code.read(address, limits.NAME_BYTES).partition(b"\0")[0]
-            )
-            named[raw.decode("latin-1")] = host
-        return {name: host for name, host in named.items() if name.replace("$", "_").isidentifier()}
+            end = characters.find("\0", address - first)
+            name = characters[address - first : end] if end >= 0 else self._far_name(address)
+            if name.startswith("_Z") or name.replace("$", "_").isidentifier():
+                named[name] = host
+        return named
+
+    def _far_name(self, address: int) -> str:
+        return self._code.read(address, limits.NAME_BYTES).partition(b"\0")[0].decode("latin-1")

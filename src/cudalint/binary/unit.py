@@ -34,6 +34,8 @@ class Registration(NamedTuple):
     """Where the host functions that do the registering start."""
     through_slots: bool = False
     """Whether the loader supplies any of the addresses."""
+    callee: int = 0
+    """The runtime's function that is called to register them."""
 
 
 class Copy(NamedTuple):
@@ -93,7 +95,7 @@ class Unit:
         self.find_registration: Callable[[Unit], Registration] = lambda _: NOTHING_REGISTERED
         self._kernels: dict[Image, frozenset[str]] = {}
 
-    @property
+    @cached_property
     def registration(self) -> Registration:
         return self.find_registration(self)
 
@@ -122,28 +124,30 @@ class Unit:
 
     def kernels_in(self, image: Image) -> frozenset[str]:
         if image not in self._kernels:
-            self._kernels[image] = frozenset(self.code(image).kernels)
+            quick = cubin.kernels_from_start(payload.pieces(self.source, image)) if _streams(image) else None
+            self._kernels[image] = frozenset(self.code(image).kernels) if quick is None else quick
         return self._kernels[image]
 
     def absent_from(self, image: Image, kernels: Set[str]) -> frozenset[str]:
-        """Those of `kernels` that the image lacks."""
-        if image.kind == "cubin" and image.stream.codec == "zstd" and image not in self._kernels:
+        """Those of `kernels` that the image lacks. Only the symbol table is trusted to say so."""
+        if _streams(image):
             kernels = cubin.absent_from_start(payload.pieces(self.source, image), kernels)
-        return frozenset(kernels - self.kernels_in(image) if kernels else ())
+        return frozenset(kernels).difference(self.code(image).kernels if kernels else ())
+
+    @property
+    def _has_all_inputs(self) -> bool:
+        others = set(self.input_ids).difference(unit.module_id for unit in self.inputs)
+        return bool(self.input_ids) and all(map(is_device_runtime, others))
 
     @cached_property
     def kernels(self) -> Collection[str]:
         """Its own kernels, by the host's account where there is one, as that needs no unpacking."""
-        if self.inputs and len(self.inputs) == len(self.input_ids):
-            return {name for unit in self.inputs for name in unit.kernels}
         if self.is_device_runtime:
             return ()
-        if self.registration.kernels:
-            return self.registration.kernels.keys()
-        own = self.kernels_in(self.sample) if self.sample else frozenset()
-        if self.input_ids and all(map(is_device_runtime, self.input_ids)):
-            return ()
-        return own.union(*(unit.kernels for unit in self.inputs))
+        own = self._first_look.unregistered
+        if self.inputs:
+            return {*own, *(name for unit in self.inputs for name in unit.kernels)}
+        return self.registration.kernels.keys() or own
 
     @property
     def has_kernels(self) -> bool:
@@ -168,23 +172,41 @@ class Unit:
     @cached_property
     def damage(self) -> str:
         """Why the driver will refuse it, as far as its headers and the start of one image show."""
-        if self.container.damage or not self.readable_images:
-            return self.container.damage
-        image = self.readable_images[0]
-        try:
-            if self.registration.kernels:
-                self.unmatched_kernels  # noqa: B018
-            else:
-                self.kernels_in(image)
-        except InputError as error:
-            return error.cause
-        return ""
+        return self.container.damage or self._first_look.damage
 
-    @cached_property
+    @property
     def unmatched_kernels(self) -> frozenset[str]:
         """The kernels that the host registers and that no image has."""
+        return self._first_look.unmatched
+
+    @cached_property
+    def _first_look(self) -> _FirstLook:
+        """All that every check needs from inside the images."""
+        if self.container.damage or self.is_device_runtime:
+            return _FirstLook()
         absent = frozenset(self.registration.kernels if self.readable_images else ())
-        for image in self.readable_images:
-            absent = absent and self.absent_from(image, absent)
+        try:
+            for image in self.readable_images:
+                absent = absent and self.absent_from(image, absent)
+            # A library may register late, or load its units by other means; then the images must tell.
+            told = self.registration.kernels or self._has_all_inputs
+            unregistered = self.kernels_in(self.sample) if self.sample and not told else frozenset()
+        except InputError as error:
+            return _FirstLook(error.cause)
         unread = any(image.kind != "lto" and image not in self.readable_images for image in self.images)
-        return frozenset() if unread else absent
+        return _FirstLook("", frozenset() if unread else absent, unregistered)
+
+
+class _FirstLook(NamedTuple):
+    damage: str = ""
+    unmatched: frozenset[str] = frozenset()
+    unregistered: frozenset[str] = frozenset()
+
+
+COSTLY_FACTS = ("registration", "_first_look")
+"""The cached properties of a unit that every check needs, and that are plain data."""
+
+
+def _streams(image: Image) -> bool:
+    """Whether its start can be had without the rest."""
+    return image.kind == "cubin" and image.stream.codec == "zstd"

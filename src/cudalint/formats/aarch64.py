@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Set
 
 from cudalint.formats.elf import words
 from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL, Reference
 
 _BTI = b"\x5f\x24\x03\xd5"
-
-INDIRECT_CALL = re.compile(rb"[\x00\x20\x40\x60\x80\xa0\xc0\xe0][\x00-\x03][\x1f\x3f]\xd6")
 
 
 def _signed(value: int, bits: int) -> int:

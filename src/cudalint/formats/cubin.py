@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 
 from cudalint.formats import elf, sass
 from cudalint.formats.device_code import Toolkit, Variable
@@ -11,6 +11,7 @@ from cudalint.formats.source import Source, text
 from cudalint.lazy import cached_property
 
 _NEW_ABI = 8
+_LARGEST_SCALAR = 4
 _ENTRY_POINT = 0x10
 _STT_RELOCATABLE_VARIABLE = 13
 _VARIABLE_KINDS = (elf.STT_OBJECT, _STT_RELOCATABLE_VARIABLE)
@@ -19,27 +20,54 @@ _VARIABLE_SECTIONS = (".nv.constant3", ".nv.global", ".nv.global.init")
 _RELEASE = re.compile(rb"release (\d{1,3})\.(\d{1,3})")
 _ARCH_OPTION = re.compile(rb"-arch sm_\d+([af])")
 _CODE_SECTION = b"\0.text."
-_END_OF_NAMES = bytes(24)  # The first entry of the symbol table.
+_PARAMETER_SECTION = b"\0.nv.constant0."
+_FIRST_NAME = b"\0.shstrtab\0"
 
 
 def architecture(header: elf.Header) -> int:
     return (header.flags >> 8 if header.abi_version >= _NEW_ABI else header.flags) & 0xFF
 
 
-def absent_from_start(pieces: Iterable[bytes], functions: Set[str]) -> Set[str]:
-    """Those of `functions` that the start of a cubin does not vouch for.
+def _section_names(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Runs of whole section names, each after a NUL, and then an empty run if these were all.
 
-    Each function lies in a section named after it. ptxas writes the section names first and the table that
-    says where they are last, so reading the names directly spares unpacking nine tenths of the image.
+    ptxas writes the section names first and the table that says where they are last, so reading the names
+    directly spares unpacking nine tenths of the image. The symbols' names follow, and begin in the same way.
     """
-    absent = set(functions)
     unfinished = b""
     for number, piece in enumerate(pieces):
-        names = unfinished + piece[0 if number else elf.HEADER_BYTES :]
-        cut = max(names.rfind(0), 0)
-        names, unfinished = names[:cut], names[cut:]
-        absent.difference_update([text(part.partition(b"\0")[0]) for part in names.split(_CODE_SECTION)[1:]])
-        if not absent or not cut or _END_OF_NAMES in names:
+        if not number and not piece.startswith(_FIRST_NAME, elf.HEADER_BYTES):
+            return
+        names = unfinished + piece[0 if number else elf.HEADER_BYTES + 1 :]
+        if (end := names.find(_FIRST_NAME)) >= 0:
+            yield from (names[: end + 1], b"")
+            return
+        if (cut := names.rfind(0)) <= 0:
+            return
+        yield names[:cut]
+        unfinished = names[cut:]
+
+
+def _named_after(prefix: bytes, names: bytes) -> list[str]:
+    return [part.partition("\0")[0] for part in text(names).split(text(prefix))[1:]]
+
+
+def kernels_from_start(pieces: Iterable[bytes]) -> frozenset[str] | None:
+    """A kernel, and no other function, has a section for its parameters. None if the cubin is laid out otherwise."""
+    kernels: list[str] = []
+    for names in _section_names(pieces):
+        if not names:
+            return frozenset(kernels)
+        kernels += _named_after(_PARAMETER_SECTION, names)
+    return None
+
+
+def absent_from_start(pieces: Iterable[bytes], functions: Set[str]) -> Set[str]:
+    """Those of `functions` that the section names do not vouch for. Code sections come early among them."""
+    absent = set(functions)
+    for names in _section_names(pieces):
+        absent.difference_update(_named_after(_CODE_SECTION, names))
+        if not absent:
             break
     return absent
 
@@ -150,7 +178,7 @@ class Cubin:
         return sass.without_constant_offsets(self.body(kernel), self.arch)
 
     @cached_property
-    def _constants_used(self) -> set[tuple[int, int]]:
+    def _constants_used(self) -> set[tuple[int, int | None]]:
         return {
             (bank, offset)
             for symbol in self._functions.values()
@@ -162,7 +190,10 @@ class Cubin:
         if any(variable in self._references(function) for function in self._functions):
             return True
         if self._section_name(symbol) == ".nv.constant3" and any(
-            bank == sass.USER_CONSTANTS and 0 <= offset - symbol.value < symbol.size
+            bank == sass.USER_CONSTANTS
+            and (
+                symbol.size > _LARGEST_SCALAR if offset is None else 0 <= offset - symbol.value < symbol.size
+            )
             for bank, offset in self._constants_used
         ):
             return True

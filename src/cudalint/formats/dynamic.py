@@ -6,7 +6,8 @@ import struct
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from itertools import compress
+from typing import NamedTuple
 
 from cudalint.formats import elf
 from cudalint.formats.elf import Elf, Symbol, words
@@ -14,10 +15,12 @@ from cudalint.lazy import cached_property
 
 _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_SYMBOLIC, _DT_RUNPATH, _DT_FLAGS = 1, 14, 15, 16, 29, 30
 _DT_RELA, _DT_RELACOUNT, _DT_FLAGS_1 = 7, 0x6FFFFFF9, 0x6FFFFFFB
+_DT_INIT_ARRAY, _DT_INIT_ARRAYSZ = 25, 27
 _DF_SYMBOLIC, _DF_1_NODEFLIB, _DF_1_PIE = 0x2, 0x800, 0x8000000
 _SHT_GNU_HASH, _SHT_VERDEF, _SHT_VERNEED, _SHT_VERSYM = 0x6FFFFFF6, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 _HIDDEN_VERSION = 0x8000
 _MOST_VERSIONS = 0x8000
+_RELA_BYTES = 24
 _SET_LOWEST_BIT = bytes(byte | 1 for byte in range(256))
 
 _VERDEF = struct.Struct("<HHHHIII")
@@ -26,11 +29,7 @@ _VERNAUX = struct.Struct("<IHHII")
 _HASH_HEADER = struct.Struct("<IIII")
 _WORD = struct.Struct("<I")
 
-SlotKind = Literal["call", "address", "copy"]
-_SLOT_KINDS: dict[int, dict[int, SlotKind]] = {
-    elf.EM_X86_64: {1: "address", 5: "copy", 6: "address", 7: "call"},
-    elf.EM_AARCH64: {257: "address", 1024: "copy", 1025: "address", 1026: "call"},
-}
+_COPY = {elf.EM_X86_64: 5, elf.EM_AARCH64: 1024}
 
 
 class Version(NamedTuple):
@@ -43,17 +42,10 @@ class Version(NamedTuple):
     """For a reference, the file that defined the version at link time."""
 
 
-class Slot(NamedTuple):
-    """A word that the loader fills in by looking up a symbol."""
-
-    symbol: int
-    kind: SlotKind
-
-
 @lru_cache(maxsize=1 << 16)
 def gnu_hash(name: str) -> int:
     value = 5381
-    for byte in name.encode():
+    for byte in name.encode(errors="surrogateescape"):
         value = (value * 33 + byte) & 0xFFFFFFFF
     return value
 
@@ -97,6 +89,11 @@ class Dynamic:
     @property
     def no_default_paths(self) -> bool:
         return bool(self._tags.get(_DT_FLAGS_1, 0) & _DF_1_NODEFLIB)
+
+    @property
+    def constructor_table(self) -> tuple[int, int]:
+        """Its address and size."""
+        return self._tags.get(_DT_INIT_ARRAY, 0), self._tags.get(_DT_INIT_ARRAYSZ, 0)
 
     @property
     def pie(self) -> bool:
@@ -157,7 +154,14 @@ class Dynamic:
     @cached_property
     def imports(self) -> dict[str, int]:
         """The undefined symbols' numbers, by name."""
-        return {symbol.name: number for number, symbol in self.symbols.undefined.items()}
+        names = self.symbols.names(elf.positions(self.symbols.section_numbers, elf.SHN_UNDEF))
+        return dict(zip(names.values(), names, strict=True))
+
+    @cached_property
+    def export_names(self) -> set[str]:
+        return set(
+            self.symbols.names(compress(range(self.symbols.count), self.symbols.section_numbers)).values()
+        )
 
     @cached_property
     def _version_numbers(self) -> array[int]:
@@ -215,22 +219,42 @@ class Dynamic:
             if table.flags & elf.SHF_ALLOC
         ][:4]
 
+    def _symbol_relocations(self) -> tuple[array[int], array[int], array[int]]:
+        """Their addresses, types and symbol numbers."""
+        data = b"".join(
+            self._elf.contents(table).peek(
+                skip * _RELA_BYTES, table.size - table.size % _RELA_BYTES - skip * _RELA_BYTES
+            )
+            for table, skip in self._tables
+            if (skip + 1) * _RELA_BYTES <= table.size
+        )
+        halves = words("I", data)
+        return words("Q", data)[0::3], halves[2::6], halves[3::6]
+
     @cached_property
-    def slots(self) -> dict[int, Slot]:
-        """By address. A file's use of its own symbol can be interposed only if it goes through one of these."""
-        kinds = _SLOT_KINDS.get(self._elf.header.machine, {})
-        return {
-            offset: Slot(symbol, kinds[type])
-            for table, relative in self._tables
-            for offset, type, symbol, _ in self._elf.relocations(table, skip=relative)
-            if symbol and type in kinds
-        }
+    def slots(self) -> dict[int, int]:
+        """The words that the loader fills in by looking up a symbol: that symbol's number, by the word's address.
+
+        A file's use of its own symbol can be interposed only if it goes through one of these.
+        """
+        addresses, _, symbols = self._symbol_relocations()
+        slots = dict(compress(zip(addresses, symbols, strict=False), symbols))
+        for address in self.copies:
+            slots.pop(address, None)
+        return slots
+
+    @cached_property
+    def copies(self) -> dict[int, int]:
+        """The same for the library variables of which an executable gets a copy of its own."""
+        addresses, types, symbols = self._symbol_relocations()
+        copy = _COPY.get(self._elf.header.machine, 0)
+        return {addresses[index]: symbols[index] for index in elf.positions(types, copy)} if copy else {}
 
     @cached_property
     def slots_by_symbol(self) -> dict[int, list[int]]:
         addresses: dict[int, list[int]] = {}
-        for address, slot in self.slots.items():
-            addresses.setdefault(slot.symbol, []).append(address)
+        for address, symbol in self.slots.items():
+            addresses.setdefault(symbol, []).append(address)
         return addresses
 
     @cached_property

@@ -15,7 +15,7 @@ ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 EM_X86_64, EM_AARCH64, EM_CUDA = 62, 183, 190
 
 SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_DYNAMIC, SHT_NOTE, SHT_NOBITS, SHT_REL = 1, 2, 4, 6, 7, 8, 9
-SHT_DYNSYM, SHT_INIT_ARRAY, SHT_SYMTAB_SHNDX = 11, 14, 18
+SHT_DYNSYM, SHT_SYMTAB_SHNDX = 11, 18
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_GROUP, SHF_TLS = 1, 2, 4, 0x200, 0x400
 SHN_UNDEF, SHN_XINDEX = 0, 0xFFFF
 
@@ -102,13 +102,17 @@ class Strings:
             raise self._source.error(f"corrupt: the name at {offset} does not end inside its string table")
         return text(self.data[offset:end])
 
-    def require_modest(self, offsets: Iterable[int]) -> None:
+    def many(self, offsets: Iterable[int]) -> list[str]:
         """Names may overlap, so a small table could make its users hold gigabytes of them."""
-        budget = 16 * len(self.data) + 16 * limits.MIB
+        data, names = self.data, []
+        budget = 16 * len(data) + 16 * limits.MIB
         for offset in offsets:
-            budget -= self.data.find(0, offset) - offset
-            if budget < 0:
-                raise self._source.error("corrupt: its names are far longer than the table that holds them")
+            end = data.find(0, offset)
+            budget -= end - offset
+            if end < 0 or budget < 0:
+                raise self._source.error("corrupt: its names do not fit the table that holds them")
+            names.append(data[offset:end].decode("utf-8", "backslashreplace"))
+        return names
 
 
 class SymbolTable:
@@ -133,16 +137,22 @@ class SymbolTable:
     def __getitem__(self, number: int) -> Symbol:
         if number >= self.count:
             raise self._elf.source.error(f"corrupt: symbol {number} is used, but there are {self.count}")
-        name, info, other, section, value, size = _SYMBOL.unpack_from(self._data, number * _SYMBOL.size)
+        return self._symbol(number, self._names[self._name_offsets[number]])
+
+    def _symbol(self, number: int, name: str) -> Symbol:
+        _, info, other, section, value, size = _SYMBOL.unpack_from(self._data, number * _SYMBOL.size)
         if section == SHN_XINDEX and number < len(self._long_section_numbers):
             section = self._long_section_numbers[number]
-        return Symbol(self._names[name], info & 15, info >> 4, other, section, value, size)
+        return Symbol(name, info & 15, info >> 4, other, section, value, size)
+
+    def names(self, numbers: Iterable[int]) -> dict[int, str]:
+        """Much quicker than `pick`, where the names are enough."""
+        numbers = [number for number in numbers if 0 < number < self.count]
+        found = self._names.many(map(self._name_offsets.__getitem__, numbers)) if numbers else []
+        return dict(zip(numbers, found, strict=True))
 
     def pick(self, numbers: Iterable[int]) -> dict[int, Symbol]:
-        numbers = [number for number in numbers if 0 < number < self.count]
-        if len(numbers) > 256:
-            self._names.require_modest(map(self._name_offsets.__getitem__, numbers))
-        return {number: self[number] for number in numbers}
+        return {number: self._symbol(number, name) for number, name in self.names(numbers).items()}
 
     @cached_property
     def _name_offsets(self) -> array[int]:
@@ -163,7 +173,7 @@ class SymbolTable:
 
     @cached_property
     def undefined(self) -> dict[int, Symbol]:
-        return self.pick(_positions(self.section_numbers, SHN_UNDEF))
+        return self.pick(positions(self.section_numbers, SHN_UNDEF))
 
     @cached_property
     def named(self) -> dict[int, Symbol]:
@@ -171,10 +181,10 @@ class SymbolTable:
         return self.pick(number for number, info in enumerate(self.infos) if info & 15 != STT_SECTION)
 
     def at(self, value: int) -> list[Symbol]:
-        return [symbol for symbol in self.pick(_positions(self.values, value)).values() if symbol.defined]
+        return [symbol for symbol in self.pick(positions(self.values, value)).values() if symbol.defined]
 
 
-def _positions(values: array[int], wanted: int) -> list[int]:
+def positions(values: array[int], wanted: int) -> list[int]:
     found = [-1]
     try:
         while True:
@@ -250,9 +260,8 @@ class Elf:
 
     @cached_property
     def by_name(self) -> dict[str, Section]:
-        names = self.section_names
-        names.require_modest(section.name_offset for section in self.sections)
-        return {names[section.name_offset]: section for section in reversed(self.sections)}
+        names = self.section_names.many(section.name_offset for section in self.sections)
+        return dict(zip(reversed(names), reversed(self.sections), strict=True))
 
     def sections_named(self, name: str) -> list[Section]:
         """An object file may have several of one name."""
@@ -275,7 +284,7 @@ class Elf:
         return self.section_names[section.name_offset]
 
     def sections_of_type(self, type: int) -> list[Section]:
-        return [self[number] for number in _positions(self._types, type)]
+        return [self[number] for number in positions(self._types, type)]
 
     def section_of_type(self, type: int) -> Section | None:
         return self[self._types.index(type)] if type in self._types else None

@@ -50,6 +50,7 @@ class Image(NamedTuple):
     start: int
     """Where it begins in the unpacked stream: 0, unless it shares the stream with other images."""
     size: int
+    concatenated: bool = False
 
     @property
     def target(self) -> str:
@@ -114,7 +115,11 @@ def _images(source: Source, offset: int, end: int) -> Iterator[Image]:
         if kind == _CONCATENATED:
             yield from _members(source.slice(offset, header_size, "an image header"), table, stream)
         else:
-            name = source.slice(offset, header_size, "").read(*fields[9:11], "a name") if fields[9] else b""
+            name = (
+                source.slice(offset, header_size, "").read(fields[9], fields[10], "a name")
+                if fields[9]
+                else b""
+            )
             yield _image(fields, name, stream, 0, stream.size)
         offset = payload + stored_size
     raise source.error(f"more than {limits.IMAGES} device images")
@@ -130,7 +135,7 @@ def _members(header: Source, table: int, stream: Stream) -> Iterator[Image]:
         if start + size > _align(stream.size):
             raise header.error("an image lies outside the stream that it shares")
         name = header.read(offset + name_offset, name_size, "a name") if name_offset else b""
-        yield _image(fields, name, stream, start, min(size, stream.size - start))
+        yield _image(fields, name, stream, start, min(size, stream.size - start))._replace(concatenated=True)
         ends = [_ENTRY.size, name_offset and name_offset + name_size + 1]
         if options:
             text_offset, text_size = header.unpack(_PAIR, offset + options, "an image's options")

@@ -17,7 +17,9 @@ LONGEST_EMPTY_KERNEL = 384
 _FIRST_WIDE_ARCH = 70
 _WIDE_IDLE = {0x94D, 0x947, 0x918, 0x95C}  # EXIT, BRA, NOP, BPT
 _NARROW_IDLE = {0xE30, 0xE24, 0x50B, 0xE3A}
-_WIDE_LOADS = {0xB82, 0xAB9}  # LDC, ULDC
+_NEVER = 15  # The predicate "not true", under which sm_70 pads every kernel.
+_INDEXED_LOAD, _NARROW_LOAD = 0xB82, 0xEF9  # LDC
+_NO_REGISTER = 0xFF
 _HALF_SCALE_LOAD = 0x7AC  # LDCU keeps its offset one bit lower.
 _OFFSET_BITS = 0x1FFFF << 37
 
@@ -25,30 +27,38 @@ _OFFSET_BITS = 0x1FFFF << 37
 def is_empty(code: bytes, arch: int) -> bool:
     """Whether the code only ends or traps, after its first instruction has set the stack pointer."""
     if arch >= _FIRST_WIDE_ARCH:
-        return all(word & 0xFFF in _WIDE_IDLE for word in words("Q", code)[2::2])
+        return all(word & 0xFFF in _WIDE_IDLE or word >> 12 & 15 == _NEVER for word in words("Q", code)[2::2])
     return all(word >> 52 in _NARROW_IDLE for at, word in enumerate(words("Q", code)) if at > 1 and at % 4)
 
 
-def constant_operands(code: bytes, arch: int) -> Iterator[tuple[int, int, int]]:
-    """Each use of a bank that holds variables: the index of its 8-byte word, the bank, and the offset."""
+def constant_operands(code: bytes, arch: int) -> Iterator[tuple[int, int, int | None]]:
+    """Each use of a bank that holds variables: the index of its 8-byte word, the bank, and the offset.
+
+    The offset is None where a register holds all of it, as it may for any array.
+    """
     wide = arch >= _FIRST_WIDE_ARCH
     step = 2 if wide else 1
     for index, word in enumerate(words("Q", code)[::step]):
-        if wide and (bank := word >> 54 & 31) in (USER_CONSTANTS, ADDRESS_CONSTANTS):
-            opcode = word & 0xFFF
-            if opcode == _HALF_SCALE_LOAD:
-                yield index * step, bank, word >> 37 & 0xFFFF
-            elif opcode in _WIDE_LOADS or opcode >> 9 in (3, 5):  # The forms with a constant operand.
-                yield index * step, bank, word >> 38 & 0xFFFF
-        elif not wide and index % 4:
-            if word >> 52 == 0xEF9:  # LDC
-                bank, offset = word >> 36 & 31, word >> 20 & 0xFFFF
-            elif word >> 60 == 4:
-                bank, offset = word >> 34 & 31, (word >> 20 & 0x3FFF) * 4
-            else:
-                continue
-            if bank in (USER_CONSTANTS, ADDRESS_CONSTANTS):
-                yield index, bank, offset
+        operand = _wide_operand(word) if wide else _narrow_operand(word) if index % 4 else None
+        if operand and operand[0] in (USER_CONSTANTS, ADDRESS_CONSTANTS):
+            bank, offset, register = operand
+            yield index * step, bank, None if register != _NO_REGISTER and not offset else offset
+
+
+def _wide_operand(word: int) -> tuple[int, int, int] | None:
+    opcode, bank = word & 0xFFF, word >> 54 & 31
+    if opcode == _HALF_SCALE_LOAD:
+        return bank, word >> 37 & 0xFFFF, word >> 24 & 0xFF
+    if opcode == _INDEXED_LOAD:
+        return bank, word >> 38 & 0xFFFF, word >> 24 & 0xFF
+    # The forms of instruction that take a constant operand.
+    return (bank, word >> 38 & 0xFFFF, _NO_REGISTER) if opcode >> 9 in (3, 5) else None
+
+
+def _narrow_operand(word: int) -> tuple[int, int, int] | None:
+    if word >> 52 == _NARROW_LOAD:
+        return word >> 36 & 31, word >> 20 & 0xFFFF, word >> 8 & 0xFF
+    return (word >> 34 & 31, (word >> 20 & 0x3FFF) * 4, _NO_REGISTER) if word >> 60 == 4 else None
 
 
 def without_constant_offsets(code: bytes, arch: int) -> bytes:

@@ -52,6 +52,11 @@ def close_files() -> None:
     _thread.descriptors.close()
 
 
+if hasattr(os, "register_at_fork"):
+    # An inherited descriptor shares its position with the parent's.
+    os.register_at_fork(after_in_child=close_files)
+
+
 class File:
     """A regular file, and how it looked when it was first seen."""
 

@@ -14,41 +14,35 @@ from cudalint.formats.elf import words
 from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL, Reference
 
 _RIP = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
+# A pattern that opens with a set of bytes is searched for twice as fast, hence the look-behinds.
+_OPCODES = rb"\x8d\x8b\x89\xe8\xe9\x15\x25"
 _RELATIVE = (
-    rb"[\x48\x4c][\x8d\x8b\x89]" + _RIP + rb"|\xff[\x15\x25]"
+    _RIP + rb"(?<=[\x48\x4c][\x8d\x8b\x89].)|(?<=\xff[\x15\x25])"
     # E8 and E9 also end the common instructions between two registers.
-    rb"|(?<![\x48\x49\x4c\x4d][\x89\x83\x81\xc1\x01\x29\x39])[\xe8\xe9](?=...[\0-\x3f\xc0-\xff])"
+    rb"|(?<=[\xe8\xe9])(?<![\x48\x49\x4c\x4d][\x89\x83\x81\xc1\x01\x29\x39].)(?=...[\0-\x3f\xc0-\xff])"
 )
-_POSITION_INDEPENDENT = re.compile(rb"(" + _RELATIVE + rb")(.{4})", re.DOTALL)
-_FIXED = re.compile(
-    rb"(" + _RELATIVE + rb"|(?:[\xb8-\xbf]|\xc7[\xc0-\xc7]|\xc7\x45.)(?=...[\0-\x3f]))(.{4})", re.DOTALL
-)
+_CONSTANT = rb"(?:(?<=[\xb8-\xbf])|(?<=\xc7)(?:[\xc0-\xc7]|\x45.))(?=...[\0-\x3f])"
+_POSITION_INDEPENDENT = rb"(?s)([%b](?:%b))(....)" % (_OPCODES, _RELATIVE)
+_FIXED = rb"(?s)([%b\xb8-\xbf\xc7](?:%b|%b))(....)" % (_OPCODES, _RELATIVE, _CONSTANT)
 _PLT_ENTRY = re.compile(
     rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb.{4})?(?:\xf2?\xff\x25|\x4c\x8b\x1d)(.{4})", re.DOTALL
 )
 _KINDS = {
     b"\xe8": CALL,
     b"\xe9": CALL,
-    b"\xff\x15": SLOT_CALL,
-    b"\xff\x25": SLOT_CALL,
-    **{bytes([rex, 0x8D, rm]): ADDRESS for rex in (0x48, 0x4C) for rm in range(0x05, 0x40, 8)},
-    **{
-        bytes([rex, op, rm]): LOAD
-        for rex in (0x48, 0x4C)
-        for op in (0x8B, 0x89)
-        for rm in range(0x05, 0x40, 8)
-    },
+    b"\x15": SLOT_CALL,
+    b"\x25": SLOT_CALL,
+    **{bytes([0x8D, operands]): ADDRESS for operands in range(0x05, 0x40, 8)},
+    **{bytes([opcode, operands]): LOAD for opcode in (0x8B, 0x89) for operands in range(0x05, 0x40, 8)},
 }
 _WINDOW = 1 << 16
 _SHORT_JUMP = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.DOTALL)
-
-INDIRECT_CALL = re.compile(rb"\xff[\xd0-\xd7\xe0-\xe7]")
 
 
 def references(code: bytes, address: int, fixed: bool) -> list[Reference]:
     """In order. `fixed` is for code that is not position-independent, and so holds addresses as constants."""
     # Splitting keeps the work for each instruction out of Python: constructors hold tens of thousands.
-    parts = (_FIXED if fixed else _POSITION_INDEPENDENT).split(code)
+    parts = re.split(_FIXED if fixed else _POSITION_INDEPENDENT, code)
     ends = list(accumulate(map(len, parts), initial=address))[3::3]
     operands = words("i", b"".join(parts[2::3]))
     return [
@@ -76,7 +70,7 @@ def references_to(code: bytes, address: int, targets: Set[int], fixed: bool) -> 
                 site = at - 2
                 operand = int.from_bytes(code[site : site + 4], "little", signed=True)
                 if (target := address + site + 4 + operand) in targets:
-                    if kind := _kind_before(code[max(0, site - 3) : site]):
+                    if kind := _kind_before(code[site - 2 : site]):
                         yield address + site, kind, target
                 elif fixed and operand in targets:
                     yield address + site, ADDRESS, operand
@@ -85,8 +79,9 @@ def references_to(code: bytes, address: int, targets: Set[int], fixed: bool) -> 
 def _kind_before(opcode: bytes) -> int | None:
     if opcode[-2:-1] == b"\x0f" and opcode[-1] >> 4 == 8:  # A conditional jump, which may be a tail call.
         return CALL
-    kind = _KINDS.get(opcode) or _KINDS.get(opcode[-2:]) or _KINDS.get(opcode[-1:])
-    return kind or (LOAD if opcode[-1] & 0xC7 == 0x05 else None)
+    if opcode[-1] & 0xC7 == 0x05:  # An operand in memory, relative to the next instruction.
+        return _KINDS.get(opcode[-1:] if opcode[-2] == 0xFF else opcode[-2:], LOAD)
+    return _KINDS.get(opcode[-1:])
 
 
 def plt_entries(code: bytes, address: int) -> Iterator[tuple[int, int]]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from cudalint.binary import Module, Unit
 from cudalint.binary.host_file import REGISTER_LINKED
 from cudalint.binary.unit import is_device_runtime
+from cudalint.model.driver_floor import runtime_major
 from cudalint.model.runtime import Runtimes
 
 
@@ -61,7 +62,7 @@ class Fault(NamedTuple):
             unit for module in (*self.callers, *self.receivers) for unit in module.units if unit.input_ids
         ]
         only_device_runtime = all(is_device_runtime(call.module_id) for call in self.strays)
-        return only_device_runtime and any(not unit.images for unit in links)
+        return only_device_runtime and bool(self.overrun) and any(not unit.images for unit in links)
 
 
 def faults(runtimes: Runtimes) -> list[Fault]:
@@ -78,6 +79,7 @@ def faults(runtimes: Runtimes) -> list[Fault]:
         if len(arrivals) >= len(link.unit.input_ids)
         for call in arrivals[: len(link.unit.input_ids)]
         if runtimes.shared_by(call.module, link.module)
+        or all(map(_accepts_foreign_image, (call.module, link.module)))
     }
     known = {
         (runtimes.of(call.module), runtimes.identity(call.module, address))
@@ -109,6 +111,11 @@ def faults(runtimes: Runtimes) -> list[Fault]:
         overrun = [link for link in links if len(received[link]) > len(link.unit.input_ids)]
         found.append(Fault(group, overrun, unregistered, launched))
     return found
+
+
+def _accepts_foreign_image(module: Module) -> bool:
+    """From CUDA 13 on, a kernel can be launched from an image that another runtime registered."""
+    return (runtime_major(module) or 0) >= 13
 
 
 def _calls(runtimes: Runtimes) -> list[Call]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from typing import NamedTuple
 
 from cudalint.binary import Module, Unit
+from cudalint.binary.unit import is_device_runtime
 from cudalint.formats.fatbin import Image
 
 # The driver, or a library that nvcc adds to every device link, defines these.
@@ -58,7 +59,7 @@ def _reached(images: Mapping[Unit, Image], used: Callable[[str], bool]) -> set[s
 def left_to_driver(link: Unit) -> dict[str, Unresolved]:
     """What a finished device link lacks, where nvlink never saw all its inputs and so could not object."""
     inputs = {unit: unit.sample for unit in link.inputs if unit.sample and not unit.damage}
-    if len(inputs) < len(link.input_ids):
+    if not all(map(is_device_runtime, set(link.input_ids) - {unit.module_id for unit in inputs})):
         return {}
     own = [unit for unit in inputs if not unit.is_device_runtime]
     for image in link.images:

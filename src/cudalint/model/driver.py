@@ -20,7 +20,9 @@ from cudalint.platform import Driver
 NO_KERNEL_IMAGE, PTX_TOO_NEW, LINK_FAILED, NOT_FOUND = 209, 222, 300, 500
 
 Status = Literal["native", "jit", "unknown", "fails"]
-Cause = Literal["", "no-image", "ptx-too-new", "inputs-too-new", "undefined-symbol", "left-out"]
+Cause = Literal[
+    "", "no-image", "ptx-too-new", "inputs-too-new", "undefined-symbol", "left-out", "concatenated"
+]
 
 
 class Outcome(NamedTuple):
@@ -41,11 +43,26 @@ class Outcome(NamedTuple):
 def choose(images: Sequence[Image], capability: int, driver: Driver | None) -> Outcome:
     """What the driver does with one container. Without a driver, one that is new enough is assumed."""
     index, status = _choose(tuple((i.kind, i.arch, i.suffix, i.version) for i in images), capability, driver)
+    if (
+        driver
+        and index is not None
+        and images[index].concatenated
+        and not (known := reads_concatenated(driver))
+    ):
+        plain = choose([image for image in images if not image.concatenated], capability, driver)
+        failure = Outcome("fails", None, "concatenated", NO_KERNEL_IMAGE)
+        return plain if plain.runs else Outcome("unknown") if known is None else failure
     if status != "fails":
         return Outcome(status, None if index is None else images[index])
     if index is None:
         return Outcome(status, None, "no-image", NO_KERNEL_IMAGE)
     return Outcome(status, images[index], "ptx-too-new", PTX_TOO_NEW)
+
+
+def reads_concatenated(driver: Driver) -> bool | None:
+    """A driver skips the kinds of entry that it does not know. nvcc 13.2 cannot write this one, and 13.4 can."""
+    before, since = platform.branch_for_toolkit((13, 2)), platform.branch_for_toolkit((13, 4))
+    return True if since and driver.branch >= since else False if before and driver.branch <= before else None
 
 
 @lru_cache(maxsize=4096)

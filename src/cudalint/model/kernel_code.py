@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from cudalint.binary.unit import Copy, Unit
-from cudalint.formats.device_code import DeviceCode
 from cudalint.formats.fatbin import Image
-from cudalint.lazy import in_parallel
+from cudalint.parallel import in_parallel
 
 Pair = tuple[Copy, Copy]
 _Sample = tuple[Copy, Image]
@@ -16,41 +15,41 @@ _Sample = tuple[Copy, Image]
 def compare(pairs: Iterable[Pair]) -> dict[Pair, bool | None]:
     """True for the same code; None if the two share no target, or an image lacks the kernel."""
     verdicts: dict[Pair, bool | None] = dict.fromkeys(pairs)
-    undecided = {pair: samples for pair in verdicts if (samples := _samples(pair))}
-    readers: list[Callable[[DeviceCode, str], bytes]] = [
-        lambda code, kernel: code.body(kernel),
-        lambda code, kernel: code.portable_body(kernel),
-    ]
-    for read in readers:
-        digests = _digests((sample for samples in undecided.values() for sample in samples), read)
-        for pair, (one, other) in undecided.items():
+    undecided = list(verdicts)
+    # Each step is slower than the last, and forgives more. ptxas can allocate registers differently for the same
+    # PTX, depending on what else is in the file.
+    for kind, portable in (("cubin", False), ("cubin", True), ("ptx", True)):
+        samples = {pair: found for pair in undecided if (found := _samples(pair, kind))}
+        digests = _digests((sample for found in samples.values() for sample in found), portable)
+        for pair, (one, other) in samples.items():
             if one in digests and other in digests:
                 verdicts[pair] = digests[one] == digests[other]
-        undecided = {pair: samples for pair, samples in undecided.items() if verdicts[pair] is False}
+        undecided = [pair for pair in undecided if not verdicts[pair]]
     return verdicts
 
 
-def _samples(pair: Pair) -> tuple[_Sample, _Sample] | None:
-    """Their images for the newest target that both have."""
+def _samples(pair: Pair, kind: str) -> tuple[_Sample, _Sample] | None:
+    """Their images of one kind, for the newest target that both have."""
     one, other = (
-        {(i.kind == "cubin", i.arch, i.suffix): i for i in copy.unit.readable_images} for copy in pair
+        {(i.arch, i.suffix): i for i in copy.unit.readable_images if i.kind == kind} for copy in pair
     )
     target = max(one.keys() & other.keys(), default=None)
     return ((pair[0], one[target]), (pair[1], other[target])) if target else None
 
 
-def _digests(samples: Iterable[_Sample], read: Callable[[DeviceCode, str], bytes]) -> dict[_Sample, int]:
+def _digests(samples: Iterable[_Sample], portable: bool) -> dict[_Sample, int]:
     wanted: dict[tuple[Unit, Image], set[str]] = {}
     for (unit, kernel), image in samples:
         wanted.setdefault((unit, image), set()).add(kernel)
 
-    def digest(place: tuple[Unit, Image]) -> dict[_Sample, int]:
-        unit, image = place
-        code = unit.code(image)
-        return {
-            (Copy(unit, name), image): hash(read(code, name))
-            for name in wanted[place]
-            if name in code.kernels
-        }
+    def digest(place: tuple[Unit, Image]) -> dict[str, int]:
+        code = place[0].code(place[1])
+        read = code.portable_body if portable else code.body
+        return {name: hash(read(name)) for name in wanted[place] if name in code.kernels}
 
-    return {sample: value for found in in_parallel(digest, list(wanted)) for sample, value in found.items()}
+    digests = in_parallel(digest, list(wanted), sum(image.size for _, image in wanted))
+    return {
+        (Copy(unit, name), image): value
+        for (unit, image), found in zip(wanted, digests, strict=True)
+        for name, value in found.items()
+    }

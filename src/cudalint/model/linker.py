@@ -62,7 +62,11 @@ class Link:
 
     @cached_property
     def device_objects(self) -> dict[Unit, ObjectFile]:
-        """What nvlink gets."""
+        """What nvlink takes. It passes over an object that an earlier device link among the inputs covers."""
+        parts = [part for given in self.inputs for part in given.binary.parts if isinstance(part, ObjectFile)]
+        covered = (
+            {module_id for part in parts for module_id in part.linked_ids.values()} if self.command else set()
+        )
         return {
             unit: part
             for given in self.inputs
@@ -70,7 +74,9 @@ class Link:
             for part in given.binary.parts
             if isinstance(part, ObjectFile) and part.object_ids
             for unit in part.units
-            if unit.role == "relocatable" and not unit.damage
+            if unit.role == "relocatable"
+            and not unit.damage
+            and (unit.is_device_runtime or unit.module_id not in covered)
         }
 
     @cached_property

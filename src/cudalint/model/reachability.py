@@ -60,7 +60,7 @@ class Reachability:
                     weak.add(address)
         waiting = {address for address in addresses if (module, address) not in self._roots}
         jumps = {jump for address in waiting for jump in code.tail_calls_to(address)}
-        for site, _, address in code.references_to(waiting) | jumps:
+        for site, _, address in module.references_to(waiting) | jumps:
             self._add_user((module, address), (module, code.function_at(site)))
         for user, targets in routes.items():
             for use in user.uses_of(number for number, address in targets.items() if address in waiting):

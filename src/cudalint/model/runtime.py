@@ -12,10 +12,11 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from cudalint import platform
-from cudalint.binary import Module, Unit
+from cudalint.binary import Module, Unit, launches
 from cudalint.binary.module import Use
 from cudalint.binary.unit import Copy
 from cudalint.formats import elf
+from cudalint.lazy import cached_property
 from cudalint.model.loader import Definition, Process
 from cudalint.model.reachability import Reachability
 
@@ -36,6 +37,7 @@ _RUNTIME_ENTRIES = (
     "cudaGetSymbolAddress",
     "cudaMalloc",
 )
+_POINTER_DEPTH = 5
 _INNER_STUB = "__device_stub_"
 
 
@@ -92,8 +94,8 @@ class Runtimes:
     def live_uses(self, module: Module, symbols: Iterable[int]) -> list[Use]:
         """The uses of these symbols by code that can run, their registration aside."""
         uses = [use for use in module.uses_of(symbols) if use.function not in module.registering_functions]
-        live = self._reachability.live((module, use.function) for use in uses)
-        return [use for use in uses if (module, use.function) in live]
+        live = self.live(module, (use.function for use in uses))
+        return [use for use in uses if use.function in live]
 
     def collisions(self, module: Module) -> list[Collision]:
         if module not in self._collisions:
@@ -107,7 +109,13 @@ class Runtimes:
             for number, winner in interposed.items()
             if (kernel := _kernel_behind(Definition(module, module.dynamic.symbols[number]), quick=True))
         }
-        called = {kernels[use.symbol] for use in self.live_uses(module, kernels) if use.is_call}
+        uses = self.live_uses(module, kernels)
+        stubs = [module.dynamic.symbols[number].value for number in kernels]
+        passed_on = {use.function for use in uses if not use.is_call}
+        passed_on = {
+            function for function in passed_on if self._launches_what_it_names(module, function, stubs)
+        }
+        called = {kernels[use.symbol] for use in uses if use.is_call or use.function in passed_on}
         seen = set()
         for number, kernel in kernels.items():
             if kernel not in seen:
@@ -115,22 +123,44 @@ class Runtimes:
                 winner = interposed[number]
                 yield Collision(kernel[1], kernel[0], winner.module, _kernel_behind(winner), kernel in called)
 
+    def _launches_what_it_names(self, module: Module, function: int, lost_stubs: list[int]) -> bool:
+        """Whether a function names only stubs that were lost to another module, and launches one through a pointer.
+
+        CUB and Thrust hand a kernel's address down a chain of calls to the one that launches it.
+        """
+        if not (module.functions_named_by(function) & module.stubs.keys()) <= set(lost_stubs):
+            return False
+        interposed = self.process.interposed(module)
+        lost = {module.dynamic.symbols[number].value for number in interposed}
+        seen, level = {function}, [function]
+        for _ in range(_POINTER_DEPTH):
+            if any(launches.launches_through_pointer(module, caller, lost_stubs) for caller in level):
+                return True
+            callees = (
+                {callee for caller in level for callee in module.functions_named_by(caller)} - seen - lost
+            )
+            seen |= callees
+            level = [
+                callee for callee in callees if module.functions_named_by(callee).isdisjoint(module.stubs)
+            ]
+        return False
+
+    def live(self, module: Module, functions: Iterable[int]) -> set[int]:
+        """Those of a module's functions that can run."""
+        return {
+            function for _, function in self._reachability.live((module, function) for function in functions)
+        }
+
     def foreign_uses(self, module: Module) -> Iterator[ForeignUse]:
         """Only those that cannot work: across two runtimes, or by an address that was never registered."""
-        owners = [
-            other
-            for other in self.process.searched_by(module)
-            if other is not module and other.has_device_code
-        ]
-        if not owners or self.of(module) is None:
-            return
-        # An executable may have an address of its own for a library's symbol, even with one runtime.
-        owners = [owner for owner in owners if module.is_executable or not self.shared_by(module, owner)]
         found: dict[int, ForeignUse] = {}
-        for number, definition, own_address in self._bound_to(module, owners):
-            owner, symbol = definition
+        for number, (owner, symbol), own_address in self._bound_to_device_code(module):
             is_kernel = symbol.kind == elf.STT_FUNC
-            if is_kernel and not owner.may_be_stub(symbol.value):
+            # An executable may have an address of its own for a library's symbol, even with one runtime.
+            if not own_address and self.shared_by(module, owner):
+                continue
+            # Only -dc code can export a device variable.
+            if not (owner.may_be_stub(symbol.value) if is_kernel else owner.object_ids):
                 continue
             for unit, name in (owner.stubs if is_kernel else owner.shadows).get(symbol.value, ())[:1]:
                 registered = (unit.registration.kernels if is_kernel else unit.registration.variables)[name]
@@ -142,29 +172,39 @@ class Runtimes:
         for number, use in found.items():
             yield use._replace(called=number in called and not use.second_address)
 
-    def _bound_to(self, module: Module, owners: list[Module]) -> Iterator[tuple[int, Definition, bool]]:
-        """Its symbols that one of `owners` defines, and whether it has its own address for each."""
-        for number in module.imports_named_in(owners):
-            if (definition := self.process.bind(module, number)) and definition.module in owners:
-                yield number, definition, module.dynamic.symbols[number].value != 0
-        for slot in module.dynamic.slots.values() if module.is_executable and owners else ():
-            original = self.process.original_of(module, slot.symbol) if slot.kind == "copy" else None
-            if original and original.module in owners:
-                yield slot.symbol, original, True
+    def _bound_to_device_code(self, module: Module) -> Iterator[tuple[int, Definition, bool]]:
+        """Its symbols that a module with device code defines, and whether it has its own address for each."""
+        if not self._device_exports or module.is_shared_runtime or self.of(module) is None:
+            return
+        imports = module.dynamic.imports
+        for name in sorted(self._device_exports.intersection(imports)):
+            definition = self.process.bind(module, imports[name])
+            if definition and definition.module.has_device_code:
+                yield imports[name], definition, module.dynamic.symbols[imports[name]].value != 0
+        for number in module.dynamic.copies.values() if module.is_executable else ():
+            original = self.process.original_of(module, number)
+            if original and original.module.has_device_code:
+                yield number, original, True
+
+    @cached_property
+    def _device_exports(self) -> set[str]:
+        """What the modules with device code export. Nothing imports from a root, which may be the largest."""
+        process = self.process
+        root = process.modules[0] if len(process.entries) == 1 and not process.executable else None
+        owners = [module for module in process.chains if module.has_device_code and module is not root]
+        return set().union(*(owner.dynamic.export_names for owner in owners))
 
     def launched(self, module: Module, unit: Unit, kernels: Iterable[str]) -> set[str]:
         """Those of a unit's kernels that code which can run launches through the module's own runtime."""
         registered = {name: unit.registration.kernels[name] for name in kernels}
-        live = self._reachability.live(
-            (module, module.host_address(address)) for address in registered.values()
-        )
+        live = self.live(module, map(module.host_address, registered.values()))
         slots = {name: slot for name, address in registered.items() if (slot := module.slot_symbol(address))}
         # An inlined stub launches by the address in the slot, whichever module that belongs to.
         by_address = {use.symbol for use in self.live_uses(module, slots.values()) if not use.is_call}
         return {
             name
             for name, address in registered.items()
-            if (module, module.host_address(address)) in live or slots.get(name) in by_address
+            if module.host_address(address) in live or slots.get(name) in by_address
         }
 
     def identity(self, module: Module, registered: int) -> tuple[Module, int]:
@@ -198,5 +238,7 @@ def _kernel_behind(definition: Definition, quick: bool = False) -> Copy | None:
     if symbol.kind != elf.STT_FUNC:
         return None
     if _INNER_STUB in symbol.name:
-        return module.kernel_at(symbol.value) or next(iter(module.kernels_reached_from(symbol.value)), None)
+        return module.kernel_at(symbol.value) or next(
+            iter(module.kernels_reached_from(symbol.value, depth=1)), None
+        )
     return module.kernel_at(symbol.value) if not quick or module.may_be_stub(symbol.value) else None

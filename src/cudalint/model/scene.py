@@ -51,6 +51,11 @@ class Scene:
     def with_device_code(self) -> list[Binary]:
         return [binary for binary in self.binaries if binary.units]
 
+    @property
+    def links_a_program(self) -> bool:
+        """Whether a link command is being judged that needs its libraries to be complete."""
+        return any(link.must_resolve for link in self.links)
+
     def modules(self) -> Iterator[tuple[Runtimes, Module]]:
         """Each module of each process."""
         return ((program, module) for program in self.programs for module in program.process.chains)
@@ -95,6 +100,9 @@ class Scene:
         if (binary, capability) not in self._coverage:
             self._coverage[binary, capability] = coverage(binary, capability, self.settings.driver)
         return self._coverage[binary, capability]
+
+    def in_package(self, binary: Binary) -> bool:
+        return binary in self.group_of and self.group_of[binary].collection.package is not None
 
     def alternatives(self, binary: Binary) -> list[Binary]:
         """Other builds of the same code in its collection, of which a program picks one."""

@@ -15,6 +15,13 @@ def split_within(module: Module) -> list[str]:
     units = [unit for unit in module.units if unit.role == "whole" and not unit.damage and unit.sample]
     copies = Counter(name for unit in units for name in unit.registration.variables)
     repeated = {name for name, count in copies.items() if count > 1 and not is_private(name)}
+    seen: set[str] = set()
+    # A header's table has its initial value in every unit, so the smallest one can tell.
+    for unit in sorted(units, key=lambda unit: unit.container.size) if repeated else ():
+        if unseen := (repeated & unit.registration.variables.keys()) - seen:
+            variables = unit.code(unit.readable_images[0]).variables
+            repeated -= {name for name in unseen if name in variables and variables[name].initialised}
+            seen |= unseen
     shadows = {
         address: (unit, name)
         for unit in (units if repeated else ())
@@ -23,7 +30,7 @@ def split_within(module: Module) -> list[str]:
     }
     named_by_host = {
         shadow
-        for site, _, shadow in module.code.references_to(shadows.keys())
+        for site, _, shadow in module.references_to(shadows.keys())
         if module.code.function_at(site) not in module.registering_functions
     }
     doubtful = {shadows[a][1] for a in named_by_host} & {
@@ -40,9 +47,10 @@ def split_within(module: Module) -> list[str]:
 
 def _used_by_kernels(unit: Unit, name: str) -> bool | None:
     """None for a variable with an initial value, which needs no setting."""
-    code = unit.code(unit.sample) if unit.sample else None
-    variable = code.variables.get(name) if code else None
-    return None if code is None or variable is None or variable.initialised else code.uses(name)
+    # PTX names the variables that it uses; machine code has only offsets.
+    code = unit.code(max(unit.readable_images, key=lambda image: (image.kind == "ptx", image.arch)))
+    variable = code.variables.get(name)
+    return None if variable is None or variable.initialised else code.uses(name)
 
 
 def sharing_a_shadow(program: Runtimes, module: Module) -> dict[Module, list[str]]:

@@ -2,10 +2,10 @@
 
 import json
 
-from cudalint.findings import Location
+from cudalint.findings import Finding, Location
 from cudalint.names import demangle
 from cudalint.report.escape import valid_unicode
-from cudalint.report.records import Report, ReportedFinding
+from cudalint.report.records import Report
 from cudalint.version import __version__
 
 SCHEMA_VERSION = 1
@@ -52,7 +52,7 @@ def _with_valid_unicode(value: object) -> object:
     return valid_unicode(value) if isinstance(value, str) else value
 
 
-def _finding(finding: ReportedFinding) -> dict[str, object]:
+def _finding(finding: Finding) -> dict[str, object]:
     return {
         "rule": finding.rule,
         "severity": finding.severity,

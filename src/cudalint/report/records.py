@@ -1,8 +1,7 @@
 """The result of a check, as every output format and the Python interface see it."""
 
-from dataclasses import dataclass
 from importlib import import_module
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from cudalint.errors import UsageError
 from cudalint.findings import SEVERITIES, CheckedFile, Finding, Severity, Skipped
@@ -12,17 +11,8 @@ Format = Literal["text", "json", "sarif", "github", "gitlab", "junit", "markdown
 FORMATS: tuple[Format, ...] = get_args(Format)
 
 
-@dataclass(frozen=True)
-class ReportedFinding(Finding):
-    fingerprint: str = ""
-    """The same for the same fault in a later build, and unique within a report."""
-    accepted_symbols: int = 0
-    """How many more symbols the fault touches, which the baseline or an ignore covers."""
-
-
-@dataclass(frozen=True)
-class Report:
-    findings: tuple[ReportedFinding, ...]
+class Report(NamedTuple):
+    findings: tuple[Finding, ...]
     """Errors, then warnings, then notes."""
     inputs: tuple[CheckedFile, ...]
     skipped: tuple[Skipped, ...] = ()
@@ -58,7 +48,7 @@ class Report:
     def count_at(self, severity: Severity) -> int:
         return sum(finding.severity == severity for finding in self.findings)
 
-    def shown(self, verbose: bool) -> list[ReportedFinding]:
+    def shown(self, verbose: bool) -> list[Finding]:
         """Notes are left out, unless they are asked for or fail the check."""
         return [item for item in self.findings if verbose or item.severity != "note" or self.fails(item)]
 

@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from cudalint.findings import SourceLine
+from cudalint.findings import Finding, SourceLine
 from cudalint.names import demangle
 from cudalint.report import wording
 from cudalint.report.anchors import Anchors
 from cudalint.report.escape import inert
 from cudalint.report.json import dumps
-from cudalint.report.records import Report, ReportedFinding
+from cudalint.report.records import Report
 from cudalint.rules.catalogue import page
 from cudalint.version import __version__
 
@@ -51,7 +51,7 @@ def _rule(name: str) -> dict[str, object]:
     }
 
 
-def _result(finding: ReportedFinding, rule_index: int, anchors: Anchors) -> dict[str, object]:
+def _result(finding: Finding, rule_index: int, anchors: Anchors) -> dict[str, object]:
     location = _location(anchors.of_finding(finding))
     if finding.symbols:
         location["logicalLocations"] = [

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cudalint.findings import Finding
 from cudalint.report import wording
 from cudalint.report.escape import inert
-from cudalint.report.records import Report, ReportedFinding
+from cudalint.report.records import Report
 
 REMARKS_SHOWN = 5
 LOCATIONS_SHOWN = 8
@@ -58,7 +59,7 @@ def render(report: Report, verbose: bool, style: Style = PLAIN, with_problems: b
     return "\n".join(f"{block}\n" for block in blocks)
 
 
-def finding_lines(finding: ReportedFinding, verbose: bool, style: Style) -> Iterator[str]:
+def finding_lines(finding: Finding, verbose: bool, style: Style) -> Iterator[str]:
     lead = f"{finding.severity}[{finding.rule}]: "
     yield style.paragraph(lead, wording.brief(finding.message, finding), finding.severity, text_color="bold")
     yield from _locations(finding, verbose, style)
@@ -72,7 +73,7 @@ def finding_lines(finding: ReportedFinding, verbose: bool, style: Style) -> Iter
         yield style.paragraph(f"  {label}: ", text, "fix" if label == "fix" else "label", len(label) + 4)
 
 
-def _locations(finding: ReportedFinding, verbose: bool, style: Style) -> Iterator[str]:
+def _locations(finding: Finding, verbose: bool, style: Style) -> Iterator[str]:
     locations = finding.locations if verbose else finding.locations[:LOCATIONS_SHOWN]
     longest = max((len(inert(location.path)) for location in locations), default=0)
     aligned = longest <= (WIDEST_PATH_COLUMN if style.width is None else style.width * 2 // 5)

@@ -3,11 +3,11 @@
 import re
 from string import Formatter
 
-from cudalint.findings import SEVERITIES, Location
+from cudalint.findings import SEVERITIES, Finding, Location
 from cudalint.fingerprints import BaselineEntry
 from cudalint.names import demangle, readable
 from cudalint.report.escape import inert
-from cudalint.report.records import Report, ReportedFinding
+from cudalint.report.records import Report
 
 SYMBOLS_SHOWN = 3
 LONGEST_PATH_IN_PROSE = 30
@@ -40,7 +40,7 @@ def summary(report: Report, verbose: bool = True) -> str:
     return f"Checked {checked}: {', '.join(parts)}" if report.inputs else "Nothing was checked"
 
 
-def symbol_names(finding: ReportedFinding, verbose: bool = False) -> tuple[list[str], str]:
+def symbol_names(finding: Finding, verbose: bool = False) -> tuple[list[str], str]:
     """The symbols to list under a message, and a remark that counts the others."""
     if verbose:
         names = [demangle(symbol) for symbol in finding.symbols]
@@ -63,7 +63,7 @@ def role(location: Location) -> str:
     return f"{location.role} ({location.source.path}:{location.source.line})".lstrip()
 
 
-def brief(text: str, finding: ReportedFinding) -> str:
+def brief(text: str, finding: Finding) -> str:
     """Long paths bury a sentence, and stand in full below it. So use the file's name, if no other has it."""
     paths = {location.path for location in finding.locations}
     names = {path: re.sub(r"^[^(]*[/\\!]", "", path) for path in paths}
@@ -74,14 +74,14 @@ def brief(text: str, finding: ReportedFinding) -> str:
     return text
 
 
-def advice(finding: ReportedFinding) -> list[tuple[str, str]]:
+def advice(finding: Finding) -> list[tuple[str, str]]:
     # The fix may be a command, which needs its paths.
     why, assumption = brief(finding.why, finding), brief(finding.assumption, finding)
     labelled = (("why", why), ("assumes", assumption), ("fix", finding.fix))
     return [(label, text) for label, text in labelled if text]
 
 
-def details(finding: ReportedFinding, verbose: bool = False) -> str:
+def details(finding: Finding, verbose: bool = False) -> str:
     """A whole finding as lines of plain text, for formats that have one field for it."""
     lines = [brief(finding.message, finding)]
     lines += [f"{location.path}: {role(location)}".removesuffix(": ") for location in finding.locations]

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match, counted
 
+# The second comes from CUDA 12 under eager loading; a broken file no longer tells its release.
 _INVALID_IMAGE, _EAGER_LOAD_ERROR = 200, 400
 
 

@@ -13,7 +13,8 @@ def check(scene: Scene) -> Iterator[Match]:
     for program, module in scene.modules():
         if names := scene.unresolved(program.process, module, lambda name: name.startswith(WRAPPER_SYMBOL)):
             unseen = providers.could_define_anything(program.process.not_found_for(module))
-            yield _match("perhaps" if unseen else "library", module, names)
+            match = _match("perhaps" if unseen else "library", module, names)
+            yield match._replace(symptom="link-error" if scene.links_a_program else None)
     for link in scene.links:
         yield from _in_link(link)
 

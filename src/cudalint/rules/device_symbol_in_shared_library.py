@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from cudalint.model.driver import LINK_FAILED
 from cudalint.model.scene import Scene
-from cudalint.rules.match import Match
+from cudalint.rules.match import Match, load_errors
 
 
 def check(scene: Scene) -> Iterator[Match]:
@@ -13,4 +13,6 @@ def check(scene: Scene) -> Iterator[Match]:
                 (gap.library, "defines it, but is a shared library"),
             ]
             case = "unused" if not gap.fatal else "driver" if gap.by_driver else "nvlink"
-            yield Match(case, places, gap.names, errors=[LINK_FAILED] * (case == "driver"))
+            yield Match(
+                case, places, gap.names, errors=load_errors(gap.user, [LINK_FAILED] * (case == "driver"))
+            )

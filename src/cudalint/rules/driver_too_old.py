@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from cudalint import platform
-from cudalint.binary import Binary
+from cudalint.binary import Binary, Unit
 from cudalint.model import driver_floor
+from cudalint.model.driver import NO_KERNEL_IMAGE, reads_concatenated
 from cudalint.model.scene import Scene
 from cudalint.platform import Driver
 from cudalint.rules.match import Match
@@ -35,6 +36,8 @@ def _too_old_for(scene: Scene, binary: Binary, driver: Driver) -> Match | None:
     if driver.branch < platform.branch_for_zstd() and _needs_zstd(scene, binary):
         values = {"driver": driver, "needed": platform.branch_for_zstd()}
         return Match("zstd", [(binary, "")], values=values, errors=[_INVALID_IMAGE])
+    if _needs_concatenated(scene, binary, driver):
+        return Match("concat", [(binary, "")], values={"driver": driver}, errors=[NO_KERNEL_IMAGE])
     return None
 
 
@@ -45,7 +48,19 @@ def _needs_zstd(scene: Scene, binary: Binary) -> bool:
             outcome.image for coverage in coverages for outcome in coverage.outcomes.values() if outcome.runs
         ]
         return any(image and image.stream.codec == "zstd" for image in taken)
-    units = [
+    return any(all(image.stream.codec == "zstd" for image in unit.images) for unit in _carriers(binary))
+
+
+def _needs_concatenated(scene: Scene, binary: Binary, driver: Driver) -> bool:
+    if scene.settings.gpus:
+        return any(
+            scene.coverage(binary, gpu.capability).failing("concatenated") for gpu in scene.settings.gpus
+        )
+    shared = (all(image.concatenated for image in unit.images) for unit in _carriers(binary))
+    return reads_concatenated(driver) is False and any(shared)
+
+
+def _carriers(binary: Binary) -> list[Unit]:
+    return [
         unit for unit in binary.loaded_units if unit.counts and unit.role != "relocatable" and unit.images
     ]
-    return any(all(image.stream.codec == "zstd" for image in unit.images) for unit in units)

@@ -7,7 +7,8 @@ from cudalint.model.runtime import Collision, Runtimes
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match, runtime_of
 
-_WORST_FIRST = ("not-a-kernel", "two-runtimes", "different-code", "no-call", "same-code")
+_FAILURES = ("not-a-kernel", "two-runtimes")
+_WORST_FIRST = (*_FAILURES, "different-code", "no-call", "same-code")
 
 
 def check(scene: Scene) -> Iterator[Match]:
@@ -15,15 +16,17 @@ def check(scene: Scene) -> Iterator[Match]:
         collisions = program.collisions(module)
         for winner in dict.fromkeys(collision.winner for collision in collisions):
             cases = _cases(program, module, [c for c in collisions if c.winner is winner])
-            case = min(cases.values(), key=_WORST_FIRST.index)
-            theirs = "has a plain function of that name" if case == "not-a-kernel" else "defines it too"
-            places = [
-                (module, f"defines it, and {runtime_of(program, module)}"),
-                (winner, f"{theirs}, comes first in lookup order, and {runtime_of(program, winner)}"),
-            ]
-            yield Match(
-                case, places, [name for name in cases if cases[name] == case], process=program.process
-            )
+            # One fix mends them all, so beside a failure the kernels that work by luck are left out.
+            present = [case for case in _WORST_FIRST if case in cases.values()]
+            for case in [case for case in present if case in _FAILURES] or present[:1]:
+                theirs = "has a plain function of that name" if case == "not-a-kernel" else "defines it too"
+                places = [
+                    (module, f"defines it, and {runtime_of(program, module)}"),
+                    (winner, f"{theirs}, comes first in lookup order, and {runtime_of(program, winner)}"),
+                ]
+                yield Match(
+                    case, places, [name for name in cases if cases[name] == case], process=program.process
+                )
 
 
 def _cases(program: Runtimes, module: Module, collisions: list[Collision]) -> dict[str, str]:

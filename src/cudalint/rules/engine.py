@@ -1,13 +1,13 @@
 """Runs the rules, and words their matches from their pages."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 
 from cudalint.binary import Module
 from cudalint.findings import SEVERITIES, Finding, Location, Symptom
 from cudalint.inputs.records import Progress
 from cudalint.model.scene import Scene
-from cudalint.names import readable
+from cudalint.names import phrase
 from cudalint.rules.catalogue import page, rule_names
 from cudalint.rules.match import Match, listed
 
@@ -29,7 +29,8 @@ def run_rules(scene: Scene, progress: Progress | None = None) -> list[Finding]:
 
 
 def _findings(rule: str, scene: Scene) -> Iterator[Finding]:
-    for match in import_module(f"cudalint.rules.{rule.replace('-', '_')}").check(scene):
+    matches = import_module(f"cudalint.rules.{rule.replace('-', '_')}").check(scene)
+    for match in _one_for_alternatives(matches, scene):
         case = page(rule).cases[match.case]
         # A dependency that was only found is reported only where it makes the process fail.
         if case.severity != "error" and not any(binary in scene.checked for binary, _ in match.places):
@@ -37,7 +38,7 @@ def _findings(rule: str, scene: Scene) -> Iterator[Finding]:
         symbols, subjects = sorted(set(match.symbols)), list(dict.fromkeys(match.subjects))
         values = {
             **dict(zip(("file", "other"), (binary.name for binary, _ in match.places), strict=False)),
-            "symbols": listed([*map(readable, symbols[:1]), *symbols[1:]], most=1),
+            "symbols": phrase(symbols),
             "subjects": listed(subjects),
             **match.values,
         }
@@ -47,12 +48,31 @@ def _findings(rule: str, scene: Scene) -> Iterator[Finding]:
             message=case.message.format_map(values),
             why=case.why.format_map(values),
             fix=case.fix.format_map(values),
-            symptom=Symptom(case.symptom, tuple(sorted(set(match.errors)))),
+            symptom=Symptom(match.symptom or case.symptom, tuple(sorted(set(match.errors)))),
             locations=tuple(Location(binary.name, role) for binary, role in match.places),
             symbols=tuple(symbols),
             subjects=tuple(sorted(subjects)),
             assumption=_assumption(match),
         )
+
+
+def _one_for_alternatives(matches: Iterable[Match], scene: Scene) -> list[Match]:
+    """A package that ships one library in several builds has one cause to fix, not one for each build."""
+    merged: dict[object, Match] = {}
+    for number, match in enumerate(matches):
+        binary = match.places[0][0]
+        builds = scene.alternatives(binary) if len(match.places) == 1 and scene.in_package(binary) else []
+        keys = [(match.case, build) for build in builds if (match.case, build) in merged]
+        if keys:
+            first = merged[keys[0]]
+            merged[keys[0]] = first._replace(
+                places=[*first.places, *match.places],
+                symbols=[*first.symbols, *match.symbols],
+                subjects=[*first.subjects, *match.subjects],
+            )
+        else:
+            merged[(match.case, binary) if builds and (match.case, binary) not in merged else number] = match
+    return list(merged.values())
 
 
 def _assumption(match: Match) -> str:

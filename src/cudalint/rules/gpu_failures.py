@@ -1,5 +1,6 @@
 """What the rules on GPU coverage share."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,10 +9,7 @@ from cudalint.model.coverage import Coverage
 from cudalint.model.driver import Cause
 from cudalint.model.scene import Scene
 from cudalint.platform import Gpu
-from cudalint.rules.match import listed
-
-# Under eager loading, CUDA 12.9 reports most failures to load as this.
-_EAGER_LOAD_ERROR = 400
+from cudalint.rules.match import listed, load_errors
 
 
 class Failure(NamedTuple):
@@ -45,7 +43,7 @@ def failures(
         if failed:
             units = list(dict.fromkeys(unit for units in failed.values() for unit in units))
             errors = {error for gpu in failed for error in coverages[gpu].errors(failed[gpu])}
-            yield Failure(binary, list(failed), units, errors | {_EAGER_LOAD_ERROR})
+            yield Failure(binary, list(failed), units, load_errors(binary, errors))
 
 
 def has_stand_in(scene: Scene, failure: Failure) -> bool:
@@ -63,3 +61,7 @@ def targets_of(units: Iterable[Unit]) -> str:
 
 def gencode_for(gpu: Gpu) -> str:
     return f"-gencode arch=compute_{gpu.capability},code=sm_{gpu.capability}"
+
+
+def names_a_gpu(kernel: str) -> bool:
+    return re.search(r"(?i)sm_?\d\d|volta|turing|ampere|hopper|blackwell", kernel) is not None

@@ -20,4 +20,16 @@ def check(scene: Scene) -> Iterator[Match]:
             size = sum(image.size for image in most)
             values = {"size": size_text(size), "gencode": " ".join(map(gencode_for, compiled))}
             place = (binary, f"has only PTX for it in {counted(len(most), 'unit')}")
-            yield Match("large" if size > _LARGE else "small", [place], (), map(str, compiled), values)
+            # Kernels load lazily, and a library that has cubins for the GPU keeps its PTX for other ones.
+            native = any(
+                o.status == "native"
+                for gpu in compiled
+                for o in scene.coverage(binary, gpu.capability).outcomes.values()
+            )
+            yield Match(
+                "large" if size > _LARGE and not (native and scene.in_package(binary)) else "small",
+                [place],
+                (),
+                map(str, compiled),
+                values,
+            )

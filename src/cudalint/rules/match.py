@@ -1,9 +1,10 @@
 """What a rule yields, and the few phrases that several rules share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from cudalint.binary import Binary, Module
+from cudalint.findings import SymptomKind
 from cudalint.model.loader import Process
 from cudalint.model.runtime import Runtimes
 
@@ -25,6 +26,13 @@ class Match(NamedTuple):
     errors: Iterable[int] = ()
     process: Process | None = None
     """The process in which the places meet, so that the finding can say what was assumed about it."""
+    symptom: SymptomKind | None = None
+    """In place of the page's."""
+
+
+def load_errors(binary: Binary, errors: Collection[int]) -> set[int]:
+    """Under eager loading, CUDA 12 reports most failures to load an image as error 400."""
+    return {*errors, *([400] if errors and (binary.toolkit or (0,))[0] == 12 else ())}
 
 
 def listed(items: Iterable[object], most: int = 3) -> str:

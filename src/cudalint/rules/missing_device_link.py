@@ -14,7 +14,8 @@ def check(scene: Scene) -> Iterator[Match]:
         process = program.process
         if names := scene.unresolved(process, module, lambda name: name.startswith(REGISTER_LINKED)):
             unseen = providers.could_define_anything(process.not_found_for(module))
-            yield _match("perhaps" if unseen else "library", [module], names)
+            match = _match("perhaps" if unseen else "library", [module], names)
+            yield match._replace(symptom="link-error" if scene.links_a_program else None)
     for link in scene.links:
         yield from _in_link(link)
 

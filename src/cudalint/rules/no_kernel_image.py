@@ -10,6 +10,7 @@ def check(scene: Scene) -> Iterator[Match]:
         yield Match(
             "variant" if has_stand_in(scene, failure) or _is_add_on(scene, failure) else "none",
             [(failure.binary, f"has code for {targets_of(failure.units)}")],
+            symbols=failure.kernels,
             subjects=map(str, failure.gpus),
             values={"gencode": " ".join(map(gencode_for, failure.gpus))},
             errors=failure.errors,

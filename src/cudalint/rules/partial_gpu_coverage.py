@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 
 from cudalint import platform
@@ -6,10 +5,9 @@ from cudalint.binary import Binary, Unit
 from cudalint.model.coverage import Coverage
 from cudalint.model.driver import NO_KERNEL_IMAGE
 from cudalint.model.scene import Group, Scene
-from cudalint.rules.gpu_failures import Failure, failures, gencode_for, targets_of
+from cudalint.rules.gpu_failures import Failure, failures, gencode_for, names_a_gpu, targets_of
 from cudalint.rules.match import Match, counted
 
-_NAMES_A_GPU = re.compile(r"(?i)sm_?\d\d|volta|turing|ampere|hopper|blackwell")
 _MANY_TARGET_LISTS = 4
 
 
@@ -22,7 +20,9 @@ def check(scene: Scene) -> Iterator[Match]:
         scene, "no-image", _partly_runs, mixed, named or (platform.known_gpus() if mixed else ())
     ):
         binary = failure.binary
-        by_accident = [unit for unit in failure.units if not _looks_specialised(binary, unit)]
+        by_accident = [
+            unit for unit in failure.units if not _looks_specialised(binary, unit, scene.in_package(binary))
+        ]
         if by_accident or (named and binary in scene.named):
             failure = failure if named and binary in scene.named else _narrowed(scene, failure, by_accident)
             yield _match("some-units", failure)
@@ -36,13 +36,26 @@ def _partly_runs(coverage: Coverage) -> bool:
     return bool(coverage.running) and not coverage.nothing_runs
 
 
-def _looks_specialised(binary: Binary, unit: Unit) -> bool:
+def _looks_specialised(binary: Binary, unit: Unit, in_package: bool) -> bool:
     """Whether the author seems to have chosen this unit's GPUs, rather than missed a flag."""
     return (
         any(image.suffix for image in unit.images)
         or len(binary.target_lists) >= _MANY_TARGET_LISTS
-        or any(_NAMES_A_GPU.search(name) for name in unit.kernels)
+        or any(map(names_a_gpu, unit.kernels))
+        or (in_package and _only_lacks_old_gpus(binary, unit))
     )
+
+
+def _only_lacks_old_gpus(binary: Binary, unit: Unit) -> bool:
+    """Kernels that use newer instructions are built for the usual list, less its oldest entries."""
+    own = {target[:3] for target in unit.targets}
+    oldest = min((arch for _, arch, _ in own), default=0)
+    shortened = (
+        {target for target in targets if target[1] >= oldest}
+        for targets in binary.target_lists
+        if targets != own
+    )
+    return own in shortened
 
 
 def _narrowed(scene: Scene, failure: Failure, units: list[Unit]) -> Failure:
@@ -73,7 +86,7 @@ def _behind_its_package(scene: Scene, group: Group) -> Iterator[Match]:
 
 
 def _match(case: str, failure: Failure) -> Match:
-    role = f"has {counted(len(failure.units), 'unit')} with code for only {targets_of(failure.units)}"
+    role = f"has {counted(len(failure.units), 'unit')} with fewer targets, such as {targets_of(failure.units[:1])}"
     values = {"gencode": " ".join(map(gencode_for, failure.gpus))}
     return Match(
         case, [(failure.binary, role)], failure.kernels, map(str, failure.gpus), values, failure.errors

@@ -15,15 +15,11 @@ def check(scene: Scene) -> Iterator[Match]:
         toolkit = next((call.unit.toolkit for call in fault.strays if call.unit), None)
         if fault.broken_links or fault.launched:
             case = "rdc"
-        elif fault.overrun and toolkit and toolkit < _FIRST_TOLERANT_TOOLKIT:
-            case = "cuda-11"
-        elif fault.overrun or fault.unregistered:
-            case = "latent"
         else:
-            continue
+            case = "cuda-11" if toolkit and toolkit < _FIRST_TOLERANT_TOOLKIT else "latent"
         places = [
             *((module, "holds cudadevrt, and its registration goes astray") for module in fault.callers),
             *((module, "comes first in lookup order, and gets those calls") for module in fault.receivers),
         ]
-        errors = {"rdc": (*MISSING_KERNEL_ERRORS, LINK_FAILED), "cuda-11": (LINK_FAILED, 400)}.get(case, ())
+        errors = {"rdc": (*MISSING_KERNEL_ERRORS, LINK_FAILED), "cuda-11": (LINK_FAILED,)}.get(case, ())
         yield Match(case, places, errors=errors, process=program.process)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from cudalint.model.driver import LINK_FAILED
 from cudalint.model.scene import Scene
-from cudalint.rules.match import Match
+from cudalint.rules.match import Match, load_errors
 
 _ROLE = "uses it in device code"
 
@@ -11,7 +11,12 @@ def check(scene: Scene) -> Iterator[Match]:
     for gap in scene.device_symbol_gaps:
         if gap.fatal and not gap.library and gap.completeness != "partial":
             case = "perhaps" if gap.completeness == "likely" else "driver" if gap.by_driver else "nvlink"
-            yield Match(case, [(gap.user, _ROLE)], gap.names, errors=[LINK_FAILED] * (case == "driver"))
+            yield Match(
+                case,
+                [(gap.user, _ROLE)],
+                gap.names,
+                errors=load_errors(gap.user, [LINK_FAILED] * (case == "driver")),
+            )
     explained = {name for gap in scene.device_symbol_gaps for name in gap.names}
     for binary in (*scene.with_device_code, *scene.direct_needs):
         gpus, names = [], set()
@@ -21,4 +26,4 @@ def check(scene: Scene) -> Iterator[Match]:
                 gpus.append(str(gpu))
                 names |= missing
         if gpus:
-            yield Match("this-gpu", [(binary, _ROLE)], names, gpus, errors=[LINK_FAILED])
+            yield Match("this-gpu", [(binary, _ROLE)], names, gpus, errors=load_errors(binary, [LINK_FAILED]))

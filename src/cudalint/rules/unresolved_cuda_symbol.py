@@ -8,11 +8,10 @@ from cudalint.rules.match import Match
 
 
 def check(scene: Scene) -> Iterator[Match]:
-    in_program = any(link.must_resolve for link in scene.links)
     unread = [name for link in scene.links for name in link.not_found]
     for program, module in scene.modules():
         process = program.process
-        certain = bool(process.executable) or in_program
+        certain = bool(process.executable) or scene.links_a_program
         if not certain and module not in scene.checked:
             continue
         names = scene.unresolved(process, module, lambda name: bool(providers.library_of(name)))
@@ -22,7 +21,8 @@ def check(scene: Scene) -> Iterator[Match]:
         for library, missing in _by_library(names, not_found).items():
             provider = _provider(process.searched_by(module), library)
             case = ("outdated" if provider else "unlinked") + ("" if certain else "-perhaps")
-            yield _match(case, module, provider, library, missing, process)
+            match = _match(case, module, provider, library, missing, process)
+            yield match._replace(symptom="link-error" if scene.links_a_program else None)
     for link in scene.links:
         if link.command is None or not link.command.host_link or link.command.partial:
             continue

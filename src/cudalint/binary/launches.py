@@ -1,0 +1,64 @@
+"""Launches in a module's host code that name no kernel: through a function pointer, and of nothing at all."""
+
+from __future__ import annotations
+
+from cudalint.binary.module import LAUNCH, Module
+from cudalint.binary.object_file import ObjectFile
+from cudalint.formats import elf, x86_64_launches
+from cudalint.formats.references import CALL, SLOT_CALL
+
+_PUSH = "__cudaPushCallConfiguration"
+_STUB_DEPTH = 3
+_LARGEST_RUNTIME = 640_000
+
+
+def launches_through_pointer(module: Module, function: int, stubs: list[int]) -> bool:
+    """`stubs` are some of the module's kernel stubs, from which the static runtime's entries can be found."""
+    if module.machine != elf.EM_X86_64:
+        return False
+    code = module.code.read(function, module.code.size_of(function))
+    return any(
+        x86_64_launches.launches_through_register(code, site + 4 - function)
+        and (module.import_called(kind, target) == _PUSH or target in _before_callees(module, stubs))
+        for site, kind, target in module.code.references_from(function)
+        if kind in (CALL, SLOT_CALL)
+    )
+
+
+def _before_callees(module: Module, stubs: list[int]) -> set[int]:
+    """In the static runtime, the function that pushes a configuration lies just before the one that stubs call."""
+    called = set(stubs[:1] if module.has_static_runtime else ())
+    for _ in range(_STUB_DEPTH):
+        called |= {callee for caller in called for callee in module.functions_named_by(caller)}
+    return {module.code.function_at(callee - 1) for callee in called}
+
+
+def null_launchers(module: Module) -> set[int]:
+    """The functions that launch a null kernel."""
+    calls = (call for stretch in module.launching_code for call in stretch.null_launches)
+    return {module.code.function_at(site) for site, kind, target in calls if _is_launch(module, kind, target)}
+
+
+def _is_launch(module: Module, kind: int, target: int) -> bool:
+    """The static runtime may have lost its symbols, but none of its other entries takes such arguments."""
+    if module.runtime_code and 0 <= target - module.runtime_code.start < _LARGEST_RUNTIME:
+        return module.code.function_at(target) == target
+    if module.code.is_code(target) and not module.runtime_code:
+        return any(symbol.name in LAUNCH for symbol in module.elf.symbols.at(target))
+    return module.import_called(kind, target) in LAUNCH
+
+
+def has_null_launch(file: ObjectFile) -> bool:
+    launch = {number for number, symbol in file.elf.symbols.undefined.items() if symbol.name in LAUNCH}
+    for number, section in enumerate(file.elf.sections if launch and file.machine == elf.EM_X86_64 else ()):
+        if section.flags & elf.SHF_EXECINSTR and (
+            sites := {site for site, _, _ in x86_64_launches.null_launches(file.elf.data(section), 0)}
+        ):
+            calls = {
+                relocation.offset
+                for relocation in file.elf.relocations_for(number)
+                if relocation.symbol in launch
+            }
+            if sites & calls:
+                return True
+    return False

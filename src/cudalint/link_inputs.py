@@ -1,0 +1,111 @@
+"""Finds the files that a link command names, and the toolkit that it uses, without running anything."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from glob import glob
+
+from cudalint.errors import InputError
+from cudalint.findings import Skipped
+from cudalint.formats import elf
+from cudalint.formats.device_code import Toolkit
+from cudalint.formats.link_command import LinkCommand, LinkInput
+from cudalint.formats.source import Source
+from cudalint.inputs.records import InputFile
+from cudalint.model import providers
+from cudalint.model.linker import Input, Link
+from cudalint.model.search import LibrarySearch
+from cudalint.workspace import Workspace
+
+_RELEASE_MARK = b"Cuda compilation tools, release "
+_WRAPPED_PROGRAM = re.compile(rb"(/[^\s\"']*/nv(?:cc|link))[\s\"']")
+
+
+def read_link(
+    command: LinkCommand, workspace: Workspace, search: LibrarySearch
+) -> tuple[Link, list[Skipped]]:
+    """The link, and what could not be taken into account."""
+    toolkit, home = _toolkit_of(command.program) if command.is_nvcc else (None, "")
+    folders = [*command.library_paths, *os.environ.get("LIBRARY_PATH", "").split(os.pathsep)]
+    if home:
+        folders += [f"{home}/lib64", f"{home}/lib", *glob(f"{home}/targets/*/lib")]
+    limits = [
+        Skipped(source, "is source code; only built inputs are read", False) for source in command.sources
+    ]
+    if command.device_link and toolkit is None:
+        limits.append(Skipped(command.program, "was not found, so its version is not known", False))
+    # Host sources define neither device symbols nor CUDA's own.
+    inputs, not_found = [], [source for source in command.sources if source.endswith(".cu")]
+    implicit = list(_implicit_libraries(command))
+    for given in (*command.inputs, *implicit):
+        path = _find_library(given, [*filter(None, folders)], search) if given.is_library else given.name
+        # What -l finds may be a linker script, as libc.so is.
+        binary = path and workspace.input(
+            InputFile(path, path), not given.is_library and not _is_script(path)
+        )
+        if binary:
+            inputs.append(Input(binary, given.whole_archive, given.group, given.host_only))
+            continue
+        name = _file_names(given)[0] if given.is_library else os.path.basename(given.name)
+        not_found.append(name)
+        if not path and given not in implicit and not providers.is_system_library(name):
+            limits.append(Skipped(f"-l{given.name}", "was not found; add its folder with -L", False))
+    return Link(inputs, command, toolkit, not_found), limits
+
+
+def _implicit_libraries(command: LinkCommand) -> Iterator[LinkInput]:
+    if command.cudadevrt:
+        yield LinkInput("cudadevrt", is_library=True)
+    if command.cudart != "none" and command.host_link:
+        yield LinkInput("cudart" if command.cudart == "shared" else "cudart_static", is_library=True)
+
+
+def _file_names(library: LinkInput) -> list[str]:
+    if library.name.startswith(":"):
+        return [library.name[1:]]
+    return [f"lib{library.name}{suffix}" for suffix in ((".a",) if library.static else (".so", ".a"))]
+
+
+def _find_library(library: LinkInput, folders: list[str], search: LibrarySearch) -> str | None:
+    names = _file_names(library)
+    if providers.is_system_library(names[0]):
+        return None
+    candidates = [os.path.join(folder, name) for folder in folders for name in names]
+    for machine in (elf.EM_X86_64, elf.EM_AARCH64):
+        candidates += [path for name in names for path in search.system_paths(name, machine)]
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def _is_script(path: str) -> bool:
+    try:
+        return (
+            re.search(rb"\b(GROUP|INPUT|SECTIONS|VERSION)\s*[({]", Source.open(path, path).peek(0, 4096))
+            is not None
+        )
+    except InputError:
+        return False
+
+
+def _toolkit_of(program: str) -> tuple[Toolkit | None, str]:
+    """The release and the home of an nvcc. Distributions put a shell script in its place, which names the real one."""
+    path = shutil.which(program) or ""
+    for _ in range(3):
+        try:
+            source = Source.open(path, path)
+            head = source.peek(0, 8192)
+            mark = source.find(_RELEASE_MARK)
+            release = (
+                re.match(rb"(\d+)\.(\d+)", source.peek(mark + len(_RELEASE_MARK), 8)) if mark >= 0 else None
+            )
+        except InputError:
+            break
+        if release:
+            return (int(release[1]), int(release[2])), os.path.dirname(
+                os.path.dirname(os.path.realpath(path))
+            )
+        wrapped = _WRAPPED_PROGRAM.search(head) if head.startswith(b"#!") else None
+        path = os.fsdecode(wrapped[1]) if wrapped else ""
+    return None, ""

@@ -1,0 +1,100 @@
+"""Shares large work among the cores.
+
+Most of it is Python's own, which threads cannot run side by side. A forked copy of the process already holds every
+open file and every fact, so only results travel. Forking is a shortcut and no more: whatever a copy does not
+deliver, because it failed or could not be made, is computed here, where its errors can be raised.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NoReturn, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_WORTH_A_FORK = 16 << 20
+_MOST_WORKERS = 8
+_BATCHES = 256
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], size: int) -> list[Result]:
+    """`map`. `size` is about how many bytes the work reads or unpacks. Results must be plain data."""
+    workers = (
+        min(_usable_cores(), _MOST_WORKERS, len(items), 1 + size // _WORTH_A_FORK)
+        if size >= _WORTH_A_FORK
+        else 1
+    )
+    results = _shared_out(work, items, workers) if workers > 1 else {}
+    return [results[index] if index in results else work(item) for index, item in enumerate(items)]
+
+
+def remember(facts: Sequence[tuple[object, Sequence[str]]], size: int) -> None:
+    """Compute these objects' cached properties ahead, if that is worth sharing among the cores."""
+
+    def compute(fact: tuple[object, Sequence[str]]) -> dict[str, object]:
+        return {name: getattr(fact[0], name) for name in fact[1]}
+
+    if size >= _WORTH_A_FORK:
+        for (owner, _), values in zip(facts, in_parallel(compute, facts, size), strict=True):
+            vars(owner).update(values)
+
+
+def _usable_cores() -> int:
+    """A fork is safe only in a process that has no other thread, which only Linux can tell."""
+    if (
+        sys.platform != "linux"
+        or not os.path.isdir("/proc/self/task")
+        or len(os.listdir("/proc/self/task")) > 1
+    ):
+        return 1
+    return len(os.sched_getaffinity(0))
+
+
+def _shared_out(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> dict[int, Result]:
+    import pickle
+
+    # Each byte in this pipe is the ticket for one batch, and goes to whoever is free.
+    tickets, dispenser = os.pipe()
+    batches = min(len(items), _BATCHES)
+    os.write(dispenser, bytes(range(batches)))
+    os.close(dispenser)
+
+    def take() -> Iterator[tuple[int, Result]]:
+        while ticket := os.read(tickets, 1):
+            for index in range(ticket[0] * len(items) // batches, (ticket[0] + 1) * len(items) // batches):
+                yield index, work(items[index])
+
+    def serve(reply: int) -> NoReturn:
+        try:
+            with open(reply, "wb") as pipe:
+                pipe.write(pickle.dumps(dict(take())))
+            os._exit(0)
+        finally:
+            os._exit(1)
+
+    children: dict[int, int] = {}
+    try:
+        with suppress(OSError):
+            for _ in range(workers - 1):
+                replies, reply = os.pipe()
+                try:
+                    children[os.fork() or serve(reply)] = replies
+                finally:
+                    os.close(reply)
+        results = dict(take())
+        for replies in children.values():
+            with open(replies, "rb", closefd=False) as pipe, suppress(EOFError, pickle.UnpicklingError):
+                results.update(pickle.loads(pipe.read()))
+        return results
+    finally:
+        os.close(tickets)
+        for child, replies in children.items():
+            os.close(replies)
+            with suppress(ProcessLookupError, ChildProcessError):
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
