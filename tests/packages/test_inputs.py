@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 
 from cudalint.inputs import discover, unpacking
 from cudalint.inputs.records import NO_MATCH, NOT_FOUND
-from tests.packaging_helpers import distribution, tar_bytes, write_conda, write_tree, write_wheel, write_zip
+
+from .writers import distribution, tar_bytes, write_conda, write_tree, write_wheel, write_zip
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links, FIFOs or permissions")
 

@@ -148,7 +148,7 @@ def _gpu_changes(
 ) -> Iterator[Change]:
     # The kernels of a file that is gone or empty may have moved, so a GPU is lost if nothing serves it now.
     serving = [_by_gpu(entry) for entry in ([after] if after and after["gpus"] else others) if entry["gpus"]]
-    moves: dict[tuple[Support, Support], list[str]] = {}
+    moves: dict[tuple[bool, Support], dict[str, Support]] = {}
     for label, gpu in _by_gpu(before).items():
         offered = [side[label] for side in serving if label in side]
         if serving and not offered:  # One side was saved by a release that did not know this GPU.
@@ -156,12 +156,13 @@ def _gpu_changes(
         now: Support = max((other["status"] for other in offered), key=_RANKS.__getitem__, default="no")
         # Nearly everything reaches a Jetson through PTX, which says nothing of what the build is meant for.
         if now != gpu["status"] and (not gpu["tegra"] or "native" in (now, gpu["status"])):
-            moves.setdefault((gpu["status"], now), []).append(label)
-    for (was, now), labels in moves.items():
-        if _RANKS[now] < _RANKS[was]:
-            yield Change(_LOSSES[now], True, tuple(labels), was, now)
+            moves.setdefault((_RANKS[now] < _RANKS[gpu["status"]], now), {})[label] = gpu["status"]
+    for (is_loss, now), moved in moves.items():
+        was = " or ".join(dict.fromkeys(moved.values()))
+        if is_loss:
+            yield Change(_LOSSES[now], True, tuple(moved), was, now)
         elif after and after["gpus"]:
-            yield Change("gpu-gained" if now != "unknown" else "gpu-unknown", False, tuple(labels), was, now)
+            yield Change("gpu-gained" if now != "unknown" else "gpu-unknown", False, tuple(moved), was, now)
 
 
 def _driver_changes(before: BinaryEntry | None, after: BinaryEntry | None) -> Iterator[Change]:

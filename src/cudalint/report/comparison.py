@@ -18,7 +18,7 @@ _SENTENCES = {
     "gpu-lost": "no longer runs on {subjects}",
     "gpu-partial": "some kernels no longer run on {subjects}",
     "gpu-jit": "now needs JIT compilation on {subjects}",
-    "gpu-unknown": "cannot tell any more whether it runs on {subjects}",
+    "gpu-unknown": "cannot tell whether it runs on {subjects}",
     "gpu-gained": "now {new} (was {old}) on {subjects}",
     "driver-raised": "needs driver {new}, up from {old}{on}",
     "driver-lowered": "needs driver {new}, down from {old}{on}",

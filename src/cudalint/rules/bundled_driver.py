@@ -47,7 +47,7 @@ def _is_driver_part(binary: Binary) -> bool:
     # A project may well call its own CUDA back end libcuda.so.
     return any(
         library.is_driver
-        and (library.name != "cuda" or library.version == "1" or binary.dynamic.exported("cuInit"))
+        and (library.name != "cuda" or library.version not in ("", "0") or binary.dynamic.exported("cuInit"))
         for library in libraries
     )
 
