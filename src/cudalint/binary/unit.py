@@ -50,6 +50,8 @@ NOTHING_REGISTERED = Registration({}, {})
 
 def source_file_of(module_id: str) -> str:
     """nvcc makes an id of a hash, the length of the file's name, the name with `_` for `.`, and a symbol."""
+    if is_device_runtime(module_id):
+        return "cudadevrt"
     length, _, rest = module_id.lstrip("_").partition("_")[2].partition("_")
     if not (length.isascii() and length.isdigit() and len(length) < 5):
         return module_id

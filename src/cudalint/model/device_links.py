@@ -8,13 +8,16 @@ then writes past the end of its list of inputs, and the other link is never full
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cudalint.binary import Module, Unit
 from cudalint.binary.host_file import REGISTER_LINKED
 from cudalint.binary.unit import is_device_runtime
+from cudalint.model.driver import choose
 from cudalint.model.driver_floor import runtime_major
 from cudalint.model.runtime import Runtimes
+from cudalint.platform import Gpu
 
 
 class Link(NamedTuple):
@@ -36,7 +39,11 @@ class Fault(NamedTuple):
 
     strays: list[Call]
     """The calls that leave their module."""
+    absent: list[Call]
+    """The calls that a link waits for from another module, which keeps them to itself."""
     overrun: list[Link]
+    garbled: list[Link]
+    """The links that register with a list of inputs that is not theirs, or has lost its end."""
     unregistered: dict[Module, set[str]]
     """The kernels that a launch will not find."""
     launched: bool
@@ -44,16 +51,23 @@ class Fault(NamedTuple):
 
     @property
     def callers(self) -> list[Module]:
-        return list(dict.fromkeys(call.module for call in self.strays))
+        return list(dict.fromkeys(call.module for call in (*self.strays, *self.absent)))
 
     @property
     def receivers(self) -> list[Module]:
-        return list(dict.fromkeys(call.link.module for call in self.strays))
+        return list(dict.fromkeys(call.link.module for call in (*self.strays, *self.absent)))
 
-    @property
-    def broken_links(self) -> list[Link]:
-        """The driver reads the overrun list only if it has to link again, as it does when nvlink made no cubin."""
-        return [link for link in self.overrun if not link.unit.images and link.unit.has_kernels]
+    def broken_links(self, gpus: Sequence[Gpu]) -> list[Link]:
+        """The driver reads the list of inputs only if no linked cubin fits, and it has to link again."""
+        return [
+            link
+            for link in self.garbled
+            if link.unit.has_kernels
+            and (
+                not link.unit.images
+                or any(not choose(link.unit.images, gpu.capability, None).runs for gpu in gpus)
+            )
+        ]
 
     @property
     def of_ptx_only_modules(self) -> bool:
@@ -68,7 +82,8 @@ class Fault(NamedTuple):
 def faults(runtimes: Runtimes) -> list[Fault]:
     calls = _calls(runtimes)
     strays = [call for call in calls if call.module is not call.link.module]
-    if not strays:
+    absent = _absent(runtimes, calls)
+    if not strays and not absent:
         return []
     received: dict[Link, list[Call]] = {}
     for call in calls:
@@ -87,7 +102,7 @@ def faults(runtimes: Runtimes) -> list[Fault]:
         for address in (call.unit.registration.kernels.values() if call.unit else ())
     }
     found = []
-    for group in _groups(strays):
+    for group in _groups([*strays, *absent]):
         involved = {module for call in group for module in (call.module, call.link.module)}
         unregistered: dict[Module, set[str]] = {}
         launched = False
@@ -108,9 +123,28 @@ def faults(runtimes: Runtimes) -> list[Fault]:
                     unregistered.setdefault(call.module, set()).update(lost)
                     launched = launched or bool(runtimes.launched(call.module, call.unit, lost))
         links = dict.fromkeys(call.link for call in group)
-        overrun = [link for link in links if len(received[link]) > len(link.unit.input_ids)]
-        found.append(Fault(group, overrun, unregistered, launched))
+        awaited = {link: link.unit.input_ids for link in links}
+        got = {link: [call.module_id for call in received.get(link, ())] for link in links}
+        overrun = [link for link in links if len(got[link]) > len(awaited[link])]
+        full = [link for link in links if len(got[link]) >= len(awaited[link])]
+        garbled = [link for link in full if sorted(got[link]) != sorted(awaited[link])]
+        made = [call for call in group if call not in absent]
+        found.append(
+            Fault(made, [call for call in group if call in absent], overrun, garbled, unregistered, launched)
+        )
     return found
+
+
+def _absent(runtimes: Runtimes, calls: list[Call]) -> list[Call]:
+    """The host link may take one of a device link's inputs from a shared library, as it does with cudadevrt."""
+    made = {(call.link, call.module_id) for call in calls}
+    return [
+        Call(holder, module_id, None, link)
+        for link in dict.fromkeys(call.link for call in calls)
+        for module_id in set(link.unit.input_ids).difference(link.module.object_ids)
+        if (link, module_id) not in made
+        for holder in [other for other in runtimes.process.chains if module_id in other.object_ids][:1]
+    ]
 
 
 def _accepts_foreign_image(module: Module) -> bool:
@@ -129,6 +163,9 @@ def _calls(runtimes: Runtimes) -> list[Call]:
     involved = {
         end for (module, _), target in targets.items() if target is not module for end in (module, target)
     }
+    involved.update(
+        module for module in modules if not set(module.linked_ids.values()) <= set(module.object_ids)
+    )
     links = {
         (module, name): Link(module, unit)
         for module in involved

@@ -43,9 +43,8 @@ def in_link(link: Link) -> Iterator[Gap]:
 def in_module(module: Module, neighbours: Iterable[Module]) -> Iterator[Gap]:
     links = [unit for unit in module.units if unit.inputs and unit.has_kernels] if module.linked_ids else []
     names = {name for link in links for name in device_symbols.left_to_driver(link)}
-    holders = device_symbols.in_shared_libraries(
-        (other for other in neighbours if other is not module), names
-    )
+    others = (other for other in neighbours if other is not module)
+    holders = device_symbols.in_shared_libraries(others, names)
     return _grouped((Gap(module, holders.get(name), True, True, "complete"), name) for name in sorted(names))
 
 

@@ -14,6 +14,14 @@ _BUILT_IN = ("vprintf", "malloc", "free", "__assertfail", "__profile", "vfprintf
 _BUILT_IN_PREFIXES = ("__cuda", "cuda", "cnp", ".nv.", "__nv_", "__UDT", "__UFT", "$", "shmem_reloc_")
 
 
+_DEVICE_RUNTIME_PREFIXES = ("__cudaCDP", "cudaLaunchDevice", "cudaGetParameterBuffer")
+
+
+def is_of_device_runtime(name: str) -> bool:
+    """Whether it is one of cudadevrt's functions for launching a kernel from a kernel."""
+    return name.startswith(_DEVICE_RUNTIME_PREFIXES)
+
+
 def is_built_in(name: str) -> bool:
     if name.startswith("cuda") and not name[4:5].isupper():
         return False
@@ -27,7 +35,9 @@ class Unresolved(NamedTuple):
     """A link drops the functions that no kernel reaches, and with them their calls. Variables always count."""
 
 
-def unresolved(images: Mapping[Unit, Image], used: Callable[[str], bool] = bool) -> dict[str, Unresolved]:
+def unresolved(
+    images: Mapping[Unit, Image], with_device_runtime: bool, used: Callable[[str], bool] = bool
+) -> dict[str, Unresolved]:
     """What these images need and none of them defines. `used` tells which kernels the link keeps."""
     needed: dict[str, Unresolved] = {}
     defined: set[str] = set()
@@ -36,7 +46,11 @@ def unresolved(images: Mapping[Unit, Image], used: Callable[[str], bool] = bool)
         defined.update(code.defined)
         for name, is_function in code.undefined.items() if not unit.is_device_runtime else ():
             needed.setdefault(name, Unresolved(unit, fatal=not is_function))
-    missing = {name: needed[name] for name in sorted(needed.keys() - defined) if not is_built_in(name)}
+    missing = {
+        name: needed[name]
+        for name in sorted(needed.keys() - defined)
+        if not is_built_in(name) or (is_of_device_runtime(name) and not with_device_runtime)
+    }
     reached = _reached(images, used) if missing else set()
     return {name: found._replace(fatal=found.fatal or name in reached) for name, found in missing.items()}
 
@@ -69,14 +83,21 @@ def left_to_driver(link: Unit) -> dict[str, Unresolved]:
         ]
         if all(same_major):
             return {}
-    return {name: missing for name, missing in unresolved(inputs).items() if missing.fatal}
+    return {
+        name: missing
+        for name, missing in unresolved(inputs, any(map(is_device_runtime, link.input_ids))).items()
+        if missing.fatal
+    }
 
 
 def in_shared_libraries(libraries: Iterable[Module], names: Set[str]) -> dict[str, Module]:
     """For each of `names` that a shared library has as a device symbol, the first such library."""
     found: dict[str, Module] = {}
     for library in libraries if names else ():
-        found |= dict.fromkeys(_defined_in(library, set(names - found.keys())), library)
+        found |= dict.fromkeys(
+            _defined_in(library, {name for name in names - found.keys() if not is_of_device_runtime(name)}),
+            library,
+        )
     return found
 
 

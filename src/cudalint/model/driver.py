@@ -145,7 +145,7 @@ def _link_again(link: Unit, capability: int, driver: Driver | None) -> dict[Unit
                 return dict.fromkeys(chosen, Outcome("fails", None, "inputs-too-new", NO_KERNEL_IMAGE))
     # With every input there, an undefined symbol has nothing to do with the GPU.
     partial = len(taken) < len(chosen) and len(link.inputs) == len(link.input_ids)
-    unresolved = device_symbols.unresolved(taken) if partial else {}
+    unresolved = device_symbols.unresolved(taken, with_device_runtime=True) if partial else {}
     if missing := tuple(name for name, found in unresolved.items() if found.fatal):
         return dict.fromkeys(chosen, Outcome("fails", None, "undefined-symbol", LINK_FAILED, missing))
     left_out = Outcome("fails", None, "no-image", NOT_FOUND)

@@ -178,11 +178,18 @@ class Link:
         found: dict[str, tuple[device_symbols.Unresolved, bool]] = {}
         for by_driver, images in self.device_images():
             for name, missing in device_symbols.unresolved(
-                images, bool if by_driver else self._keeps
+                images, self._has_device_runtime(by_driver), bool if by_driver else self._keeps
             ).items():
                 if name not in found or (missing.fatal and not found[name][0].fatal):
                     found[name] = missing, by_driver
         return found
+
+    def _has_device_runtime(self, by_driver: bool) -> bool:
+        """nvlink prunes cudadevrt where nothing in its architectures needs it, and the driver is left without."""
+        if self.command is None:
+            return True
+        named = any("cudadevrt" in given.name for given in self.command.inputs)
+        return (self.command.cudadevrt or named) and not (by_driver and self.architectures)
 
     @cached_property
     def _keeps(self) -> Callable[[str], bool]:

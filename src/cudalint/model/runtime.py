@@ -8,7 +8,7 @@ a call that can run, and that crosses to another runtime.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from cudalint import platform
@@ -122,6 +122,24 @@ class Runtimes:
                 seen.add(kernel)
                 winner = interposed[number]
                 yield Collision(kernel[1], kernel[0], winner.module, _kernel_behind(winner), kernel in called)
+
+    def collisions_to_come(self, library: Module, offered: Callable[[str], bool]) -> dict[str, bool]:
+        """Its kernels that a program yet to be linked will define too, and whether each is sure to be called."""
+        used = library.dynamic.symbols.pick(
+            library.dynamic.slots_by_symbol if library.interposable_kernels else ()
+        )
+        lost = {
+            n: symbol
+            for n, symbol in used.items()
+            if symbol.defined and not symbol.visibility and offered(symbol.name)
+        }
+        kernels = {
+            n: kernel for n, symbol in lost.items() if (kernel := _kernel_behind(Definition(library, symbol)))
+        }
+        # If a launcher is lost too, the library's copy of it is dead, which this process does not show.
+        launcher_lost = any(library.kernels_reached_from(lost[n].value) for n in lost.keys() - kernels.keys())
+        called = {kernels[use.symbol] for use in self.live_uses(library, kernels) if use.is_call}
+        return {kernel.name: kernel in called and not launcher_lost for kernel in kernels.values()}
 
     def _launches_what_it_names(self, module: Module, function: int, lost_stubs: list[int]) -> bool:
         """Whether a function names only stubs that were lost to another module, and launches one through a pointer.

@@ -43,8 +43,5 @@ def _in_link(link: Link) -> Iterator[Match]:
 
 
 def _match(case: str, file: Binary, names: Collection[str]) -> Match:
-    ids = [name.removeprefix(WRAPPER_SYMBOL) for name in names]
-    sources = [
-        "cudadevrt" if is_device_runtime(module_id) else source_file_of(module_id) for module_id in ids
-    ]
+    sources = [source_file_of(name.removeprefix(WRAPPER_SYMBOL)) for name in names]
     return Match(case, [(file, "holds the device link that needs it")], names, sources)

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from cudalint.binary import Module
 from cudalint.binary.unit import Copy
 from cudalint.model.kernel_code import compare
+from cudalint.model.linker import Link
 from cudalint.model.runtime import Collision, Runtimes
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match, runtime_of
@@ -12,6 +13,8 @@ _WORST_FIRST = (*_FAILURES, "different-code", "no-call", "same-code")
 
 
 def check(scene: Scene) -> Iterator[Match]:
+    for link in scene.links:
+        yield from _to_come(scene, link)
     for program, module in scene.modules():
         collisions = program.collisions(module)
         for winner in dict.fromkeys(collision.winner for collision in collisions):
@@ -27,6 +30,30 @@ def check(scene: Scene) -> Iterator[Match]:
                 yield Match(
                     case, places, [name for name in cases if cases[name] == case], process=program.process
                 )
+
+
+def _to_come(scene: Scene, link: Link) -> Iterator[Match]:
+    """The objects of a link come before its shared libraries in every process."""
+    command = link.command
+    if command and (not command.host_link or command.partial):
+        return
+    for program, library in scene.modules():
+        kernels = (
+            program.collisions_to_come(library, link.offers_to_libraries) if library in link.libraries else {}
+        )
+        two_runtimes = program.of(library) is library or (command is not None and command.cudart == "static")
+        if two_runtimes and (names := [name for name in kernels if name in link.definitions]):
+            # A version script could yet hide the objects' stubs, if they go into a library.
+            in_program = link.must_resolve and not command.shared if command else "main" in link.definitions
+            failing = [name for name in names if kernels[name] and in_program]
+            places = [
+                (library, f"defines it, and {runtime_of(program, library)}"),
+                (
+                    link.definitions[(failing or names)[0]],
+                    "defines it too, and will come first in lookup order",
+                ),
+            ]
+            yield Match("two-runtimes" if failing else "no-call", places, failing or names)
 
 
 def _cases(program: Runtimes, module: Module, collisions: list[Collision]) -> dict[str, str]:

@@ -18,7 +18,11 @@ class Failure(NamedTuple):
     binary: Binary
     gpus: list[Gpu]
     units: list[Unit]
-    errors: set[int]
+    driver_errors: set[int]
+
+    @property
+    def errors(self) -> set[int]:
+        return load_errors(self.binary, self.driver_errors)
 
     @property
     def kernels(self) -> set[str]:
@@ -43,7 +47,7 @@ def failures(
         if failed:
             units = list(dict.fromkeys(unit for units in failed.values() for unit in units))
             errors = {error for gpu in failed for error in coverages[gpu].errors(failed[gpu])}
-            yield Failure(binary, list(failed), units, load_errors(binary, errors))
+            yield Failure(binary, list(failed), units, errors)
 
 
 def has_stand_in(scene: Scene, failure: Failure) -> bool:

@@ -88,6 +88,5 @@ def _behind_its_package(scene: Scene, group: Group) -> Iterator[Match]:
 def _match(case: str, failure: Failure) -> Match:
     role = f"has {counted(len(failure.units), 'unit')} with fewer targets, such as {targets_of(failure.units[:1])}"
     values = {"gencode": " ".join(map(gencode_for, failure.gpus))}
-    return Match(
-        case, [(failure.binary, role)], failure.kernels, map(str, failure.gpus), values, failure.errors
-    )
+    errors = failure.driver_errors if case == "specialised" else failure.errors
+    return Match(case, [(failure.binary, role)], failure.kernels, map(str, failure.gpus), values, errors)

@@ -13,7 +13,7 @@ def check(scene: Scene) -> Iterator[Match]:
         if not fault.of_ptx_only_modules:
             continue
         toolkit = next((call.unit.toolkit for call in fault.strays if call.unit), None)
-        if fault.broken_links or fault.launched:
+        if fault.broken_links(scene.settings.gpus) or fault.launched:
             case = "rdc"
         else:
             case = "cuda-11" if toolkit and toolkit < _FIRST_TOLERANT_TOOLKIT else "latent"

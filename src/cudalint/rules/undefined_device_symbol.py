@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from cudalint.model.device_symbols import is_of_device_runtime
 from cudalint.model.driver import LINK_FAILED
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match, load_errors
@@ -11,12 +12,10 @@ def check(scene: Scene) -> Iterator[Match]:
     for gap in scene.device_symbol_gaps:
         if gap.fatal and not gap.library and gap.completeness != "partial":
             case = "perhaps" if gap.completeness == "likely" else "driver" if gap.by_driver else "nvlink"
-            yield Match(
-                case,
-                [(gap.user, _ROLE)],
-                gap.names,
-                errors=load_errors(gap.user, [LINK_FAILED] * (case == "driver")),
-            )
+            errors = load_errors(gap.user, [LINK_FAILED] * (case == "driver"))
+            if all(map(is_of_device_runtime, gap.names)):
+                case = f"{case}-cudadevrt"
+            yield Match(case, [(gap.user, _ROLE)], gap.names, errors=errors)
     explained = {name for gap in scene.device_symbol_gaps for name in gap.names}
     for binary in (*scene.with_device_code, *scene.direct_needs):
         gpus, names = [], set()
