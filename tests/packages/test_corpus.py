@@ -37,10 +37,8 @@ def listed_by(cuobjdump, path):
     return None
 
 
-every_package = pytest.mark.parametrize("name", [entry.name for entry in corpus.ENTRIES])
-
-
-@every_package
+# cuobjdump for Linux does not read Windows binaries.
+@pytest.mark.parametrize("name", [entry.name for entry in corpus.ENTRIES if entry.platform != "windows"])
 def test_images_equal_cuobjdumps(name, cuobjdump):
     inventory = take_inventory([str(fetched(name).unpacked)], Detail())
     compared = 0
@@ -55,7 +53,7 @@ def test_images_equal_cuobjdumps(name, cuobjdump):
     assert not [item for item in inventory["skipped"] if item["unreadable"]]
 
 
-@every_package
+@pytest.mark.parametrize("name", [entry.name for entry in corpus.ENTRIES])
 @pytest.mark.parametrize("options", [(), NAMED_TARGET], ids=["defaults", "H100"])
 def test_working_packages_are_quiet(cli, name, options):
     found = report(cli, name, *options)

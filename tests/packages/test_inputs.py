@@ -277,6 +277,15 @@ def test_giant_tar_header_is_refused():
     assert "over the limit" in problems(found("a.tar"))["a.tar"]
 
 
+def test_endless_paths_and_multiplying_links_are_refused():
+    links = {f"d{depth}/{name}": f"../d{depth - 1}" for depth in range(1, 40) for name in "abcd"}
+    Path("links.tar").write_bytes(tar_bytes({"d0/x.so": binary()} | links))
+    Path("deep.tar").write_bytes(tar_bytes({"a/" * 400_000 + "y.so": binary("y"), "z.so": binary("z")}))
+    inputs = found("links.tar", "deep.tar")
+    assert names(inputs) == ["deep.tar!z.so", "links.tar!d0/x.so"]
+    assert [reason.split()[1] for reason in problems(inputs).values()] == ["path", "links"]
+
+
 def test_nesting_is_limited():
     data = binary()
     for _ in range(unpacking.NESTING + 2):

@@ -13,12 +13,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cudalint.findings import Skipped
+from cudalint.formats.packages import LimitError
 from cudalint.inputs.records import InputFile, Inputs
 from cudalint.inputs.unpacking import Stored, Unpacked
 from cudalint.inputs.walk import Tree
 
 LINK_HOPS = 16
-LINKED_FILES = 100_000
+LINKS_PER_FILE = 16
+"""The most names that links may add for each file, beyond FREE_LINKS. Links to folders multiply them."""
+FREE_LINKS = 2000
+PATH_BYTES = 1024
+PATH_DEPTH = 100
 
 _SITE = "lib/python3/site-packages/"
 _SCHEMES = {"purelib": _SITE, "platlib": _SITE, "scripts": "bin/", "headers": "include/", "data": ""}
@@ -61,7 +66,13 @@ def lay_out(packages: Sequence[Unpacked], folder: str, inputs: Inputs) -> Iterat
         prefix = os.path.join(folder, str(number))
         files = {path: entry for one in installed for path, entry in one.files.items()}
         links = {path: target for one in installed for path, target in one.links.items()}
-        made = _install(files | _linked(files, links), prefix, inputs)
+        try:
+            files |= _linked(files, links)
+        except LimitError as error:
+            inputs.skipped.append(
+                Skipped(max(installed, key=lambda one: len(one.links)).package.name, str(error))
+            )
+        made = _install(files, prefix, inputs)
         for one in group:
             root = os.path.normpath(os.path.join(prefix, _SITE if one.kind == "wheel" else ""))
             tree = Tree(one.package.name, root, is_package=one.kind != "archive")
@@ -86,7 +97,10 @@ def _place(package: Unpacked, skipped: list[Skipped]) -> _Placed:
     files = {}
     for member, stored in package.files.items():
         name = f"{package.name}!{member}"
-        if path := _destination(member, kind):
+        if _is_too_long(member):
+            reason = f"its path is over the limit of {PATH_BYTES} characters or {PATH_DEPTH} folders"
+            skipped.append(Skipped(f"{package.name}!{member[:60]}...", reason))
+        elif path := _destination(member, kind):
             files[path] = _Entry(stored, name)
         else:
             skipped.append(Skipped(name, "its path leads out of the package"))
@@ -98,6 +112,10 @@ def _place(package: Unpacked, skipped: list[Skipped]) -> _Placed:
     claims = frozenset([*files, *(f"/{project}" for project in projects if kind == "wheel")])
     machines = frozenset(entry.stored.machine for entry in files.values() if entry.stored.machine)
     return _Placed(package, kind, files, links, claims, machines)
+
+
+def _is_too_long(path: str) -> bool:
+    return len(path) > PATH_BYTES or path.count("/") + path.count("\\") > PATH_DEPTH
 
 
 def _destination(member: str, kind: str) -> str | None:
@@ -128,15 +146,17 @@ def _linked(files: dict[str, _Entry], links: dict[str, str]) -> dict[str, _Entry
             leading_to.setdefault(target, []).append(path)
     found: dict[str, _Entry] = {}
     newest = files
+    most = FREE_LINKS + LINKS_PER_FILE * len(files)
     for _ in range(LINK_HOPS):
         reached = {}
         for path, entry in newest.items():
             for end in (*(slash.start() for slash in re.finditer("/", path)), len(path)):
                 for link in leading_to.get(path[:end], ()):
-                    if (alias := link + path[end:]) not in files and alias not in found:
+                    alias = link + path[end:]
+                    if alias not in files and alias not in found and not _is_too_long(alias):
                         found[alias] = reached[alias] = entry
-                    if len(found) >= LINKED_FILES:
-                        return found
+                    if len(found) > most:
+                        raise LimitError(f"its links give its files more than {most} further names")
         newest = reached
     return found
 
@@ -150,7 +170,7 @@ def _install(files: dict[str, _Entry], prefix: str, inputs: Inputs) -> dict[str,
         try:
             os.makedirs(os.path.dirname(destination), exist_ok=True)
             _link_or_copy(entry.stored.path, destination)
-        except (OSError, ValueError, RecursionError) as error:
+        except (OSError, ValueError) as error:
             skipped = Skipped(entry.name, f"cannot unpack it: {getattr(error, 'strerror', None) or error}")
             if skipped not in inputs.skipped:
                 inputs.skipped.append(skipped)

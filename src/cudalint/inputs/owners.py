@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from cudalint import limits
 from cudalint.findings import Skipped
 from cudalint.inputs.records import InputFile, Package
-from cudalint.inputs.walk import Tree
+from cudalint.inputs.walk import SITE_FOLDERS, Tree
 
 RECORD_BYTES = 128 * limits.MIB
 
@@ -62,7 +62,7 @@ def _records_above(tree: Tree) -> list[InputFile]:
     folder = tree.root
     while not tree.is_package and folder != (parent := os.path.dirname(folder)):
         folder = parent
-        if os.path.basename(folder) in ("site-packages", "dist-packages") and os.access(folder, os.R_OK):
+        if os.path.basename(folder) in SITE_FOLDERS and os.access(folder, os.R_OK):
             shown = os.path.normpath(os.path.join(tree.name, os.path.relpath(folder, tree.root)))
             return [
                 InputFile(os.path.join(folder, name, "METADATA"), os.path.join(shown, name, "METADATA"))

@@ -20,6 +20,7 @@ _NOT_PRODUCTS = re.compile(
 )
 _BINARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|o|a|pyd|dll|cubin|fatbin)$")
 _PROGRESS_STEP = 500
+SITE_FOLDERS = ("site-packages", "dist-packages")
 
 
 @dataclass
@@ -146,6 +147,6 @@ class Walker:
         elif wrapping_of(head):
             tree.archives.append(file)
         elif (skipped := unlike_its_name(file.name, head)) and file.name not in self._exclusion:
-            self._skipped.append(
-                skipped._replace(unreadable=skipped.unreadable and "-packages" not in file.path)
-            )
+            # Installed packages keep broken archives as test data.
+            is_data = any(folder in file.path for folder in SITE_FOLDERS)
+            self._skipped.append(skipped._replace(unreadable=False) if is_data else skipped)
