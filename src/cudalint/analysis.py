@@ -123,14 +123,12 @@ def _links(named: Sequence[Binary], settings: Settings) -> list[Link]:
 
 def _limits(scene: Scene) -> Iterator[Skipped]:
     """What the verdict could not take into account."""
-    for binary in scene.with_device_code:
-        if reason := binary.limits:
-            yield Skipped(binary.name, reason, unreadable=False)
+    limited = ((scene.shown_as(binary), binary.limits) for binary in scene.with_device_code)
+    yield from (Skipped(name, reason, unreadable=False) for name, reason in limited if reason)
     missing: dict[str, set[str]] = {}
     for program in scene.programs:
         for module, names in program.process.missing.items() if _uses_cuda(program.process) else ():
-            group = scene.group_of.get(module)
-            missing.setdefault(group.collection.name if group else module.name, set()).update(names)
+            missing.setdefault(scene.shown_as(module), set()).update(names)
     for user, needs in missing.items():
         # The driver belongs to the machine that runs the program, and is not expected on the one that checks it.
         if needs := needs - {DRIVER}:

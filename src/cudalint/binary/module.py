@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import NamedTuple
 
 from cudalint import platform
@@ -182,7 +182,14 @@ class Module(HostFile):
     @cached_property
     def stubs(self) -> dict[int, list[Copy]]:
         """The unit and kernel that each of its stubs is registered for, by the stub's address."""
-        return self._by_host_address((unit, unit.registration.kernels.items()) for unit in self.units)
+        return self._by_host_address((unit, self._stubs_of(unit).items()) for unit in self.units)
+
+    def _stubs_of(self, unit: Unit) -> Mapping[str, int]:
+        """Where the constructor could not be read, an exported stub is still known by its kernel's name."""
+        if unit.registration.kernels or unit.role == "linked":
+            return unit.registration.kernels
+        exported = map(self.dynamic.exported, sorted(self.dynamic.export_names.intersection(unit.kernels)))
+        return {symbol.name: symbol.value for symbol in exported if symbol}
 
     @cached_property
     def shadows(self) -> dict[int, list[Copy]]:

@@ -7,7 +7,8 @@ from cudalint.formats.references import CALL, SLOT_CALL, Reference
 
 _RESULT_TESTED = re.compile(rb"\x85\xc0.{0,24}?(?:([\x74\x75])(.)|\x0f([\x84\x85])(.{4}))", re.DOTALL)
 _NEXT_CALL = re.compile(
-    rb"(?<![\x48\x49\x4c\x4d][\x89\x83])\xe8...[\0-\x0f\xf0-\xff]|(\xff[\xd0-\xd7]|\xff\x54\x24)", re.DOTALL
+    rb"(?<![\x48\x49\x4c\x4d][\x89\x83])\xe8...[\0-\x0f\xf0-\xff]|(\xff[\xd0-\xd7\xe0-\xe7]|\xff\x54\x24)",
+    re.DOTALL,
 )
 _JUMPS_IF_ZERO = (b"\x74", b"\x84")
 _ARGUMENT_BYTES = 256

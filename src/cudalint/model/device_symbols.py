@@ -43,7 +43,7 @@ def unresolved(
     defined: set[str] = set()
     for unit, image in images.items():
         code = unit.code(image)
-        defined.update(code.defined)
+        defined.update(code.defined if with_device_runtime or not unit.is_device_runtime else ())
         for name, is_function in code.undefined.items() if not unit.is_device_runtime else ():
             needed.setdefault(name, Unresolved(unit, fatal=not is_function))
     missing = {

@@ -47,7 +47,7 @@ def choose(images: Sequence[Image], capability: int, driver: Driver | None) -> O
         driver
         and index is not None
         and images[index].concatenated
-        and not (known := reads_concatenated(driver))
+        and not (known := platform.driver_reads_concatenated(driver))
     ):
         plain = choose([image for image in images if not image.concatenated], capability, driver)
         failure = Outcome("fails", None, "concatenated", NO_KERNEL_IMAGE)
@@ -57,12 +57,6 @@ def choose(images: Sequence[Image], capability: int, driver: Driver | None) -> O
     if index is None:
         return Outcome(status, None, "no-image", NO_KERNEL_IMAGE)
     return Outcome(status, images[index], "ptx-too-new", PTX_TOO_NEW)
-
-
-def reads_concatenated(driver: Driver) -> bool | None:
-    """A driver skips the kinds of entry that it does not know. nvcc 13.2 cannot write this one, and 13.4 can."""
-    before, since = platform.branch_for_toolkit((13, 2)), platform.branch_for_toolkit((13, 4))
-    return True if since and driver.branch >= since else False if before and driver.branch <= before else None
 
 
 @lru_cache(maxsize=4096)

@@ -101,6 +101,10 @@ class Scene:
             self._coverage[binary, capability] = coverage(binary, capability, self.settings.driver)
         return self._coverage[binary, capability]
 
+    def shown_as(self, binary: Binary) -> str:
+        """Its name, or that of its directory or package, for what is said once of all their files."""
+        return self.group_of[binary].collection.name if binary in self.group_of else binary.name
+
     def in_package(self, binary: Binary) -> bool:
         return binary in self.group_of and self.group_of[binary].collection.package is not None
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from cudalint import platform
 from cudalint.binary import Binary, Unit
 from cudalint.model import driver_floor
-from cudalint.model.driver import NO_KERNEL_IMAGE, reads_concatenated
+from cudalint.model.driver import NO_KERNEL_IMAGE
 from cudalint.model.scene import Scene
 from cudalint.platform import Driver
 from cudalint.rules.match import Match
@@ -57,7 +57,7 @@ def _needs_concatenated(scene: Scene, binary: Binary, driver: Driver) -> bool:
             scene.coverage(binary, gpu.capability).failing("concatenated") for gpu in scene.settings.gpus
         )
     shared = (all(image.concatenated for image in unit.images) for unit in _carriers(binary))
-    return reads_concatenated(driver) is False and any(shared)
+    return platform.driver_reads_concatenated(driver) is False and any(shared)
 
 
 def _carriers(binary: Binary) -> list[Unit]:
