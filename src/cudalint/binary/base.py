@@ -50,10 +50,10 @@ class Binary:
         return {name for unit in self.units for name in unit.kernels}
 
     @cached_property
-    def target_lists(self) -> set[frozenset[tuple[str, int, str]]]:
-        """The different sets of targets for which its units that count were compiled."""
-        lists = {unit.targets for unit in self.units if unit.role != "linked" and unit.counts}
-        return {frozenset(target[:3] for target in targets) for targets in lists}
+    def target_lists(self) -> dict[frozenset[tuple[str, int, str]], Unit]:
+        """The different sets of targets for which its units that count were compiled, each with one such unit."""
+        lists = {unit.targets: unit for unit in self.units if unit.role != "linked" and unit.counts}
+        return {frozenset(target[:3] for target in targets): unit for targets, unit in lists.items()}
 
     @cached_property
     def toolkit(self) -> Toolkit | None:

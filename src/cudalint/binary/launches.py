@@ -9,7 +9,6 @@ from cudalint.formats.references import CALL, SLOT_CALL
 
 _PUSH = "__cudaPushCallConfiguration"
 _STUB_DEPTH = 3
-_LARGEST_RUNTIME = 640_000
 
 
 def launches_through_pointer(module: Module, function: int, stubs: list[int]) -> bool:
@@ -40,11 +39,9 @@ def null_launchers(module: Module) -> set[int]:
 
 
 def _is_launch(module: Module, kind: int, target: int) -> bool:
-    """The static runtime may have lost its symbols, but none of its other entries takes such arguments."""
-    if module.runtime_code and 0 <= target - module.runtime_code.start < _LARGEST_RUNTIME:
-        return module.code.function_at(target) == target
-    if module.code.is_code(target) and not module.runtime_code:
-        return any(symbol.name in LAUNCH for symbol in module.elf.symbols.at(target))
+    code = module.code
+    if code.is_code(target) and code.function_at(target) == target:
+        return x86_64_launches.is_launch_entry(code.read(target, code.size_of(target)))
     return module.import_called(kind, target) in LAUNCH
 
 

@@ -19,7 +19,8 @@ from cudalint.lazy import cached_property
 
 LAUNCH = ("cudaLaunchKernel", "cudaLaunchKernel_ptsz")
 _LARGE_FILE = 8 << 20
-_LONGEST_STUB = 4096
+_LONGEST_STUB = 1536
+_LINK_PROLOGUE = 4096
 _STUB_DEPTH = 3
 _LAUNCHER_DEPTH = 8
 # Less than the smallest static runtime has on either side of `__cudaRegisterFunction`.
@@ -73,7 +74,7 @@ class Module(HostFile):
             references = self.code.references_from(self.code.function_at(site))
             for _, kind, callee in list(references):
                 if kind == CALL and self.code.is_code(callee):
-                    references += self.code.references_from(callee, _LONGEST_STUB)
+                    references += self.code.references_from(callee, _LINK_PROLOGUE)
             link = next((by_wrapper[target] for _, _, target in references if target in by_wrapper), None)
             if link and self.linked_ids[string] not in link.input_ids:
                 link.input_ids.append(self.linked_ids[string])
@@ -242,6 +243,8 @@ class Module(HostFile):
             return wrappers is not None
         current = function
         for _ in range(_STUB_DEPTH):
+            if self.code.size_of(current) > _LONGEST_STUB:
+                break
             references = self.code.references_from(current, _LONGEST_STUB)
             named = (
                 t if kind == ADDRESS else self.is_got(t) and self.address_named(kind, t)

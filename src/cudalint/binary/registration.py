@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _OTHER, _STRING, _CODE, _DATA, _SLOTS = range(5)
 _PROLOGUE_BYTES = 64
 _MERGED_CONSTRUCTOR_BYTES = 16 * 1024
-_NAME_SPAN = 16 * limits.MIB
+_NAME_SPAN, _USUAL_NAME = 64 * 1024, 4096
 
 
 class RegistrationReader:
@@ -65,7 +65,12 @@ class RegistrationReader:
                     if kind in (CALL, SLOT_CALL):
                         if limit == _PROLOGUE_BYTES:
                             break
-                    elif (wrapper := self._module.address_named(kind, target)) in waiting:
+                        continue
+                    # Only a -dc object's wrapper has a symbol, and so may be reached through the GOT.
+                    through_got = kind == LOAD and self._module.object_ids
+                    if (
+                        wrapper := self._module.address_named(kind, target) if through_got else target
+                    ) in waiting:
                         found[waiting.pop(wrapper)] = constructor
                         break
         return found
@@ -114,18 +119,22 @@ class RegistrationReader:
 
     def _named(self, hosts: dict[int, int]) -> dict[str, int]:
         """Turn the addresses of names into names. Those of one unit lie together, so one read gets most."""
-        if not hosts:
-            return {}
-        first = min(hosts)
-        block = self._code.read(first, min(max(hosts) - first + 4096, _NAME_SPAN))
-        characters = block.decode("latin-1")
         named = {}
-        for address, host in hosts.items():
-            end = characters.find("\0", address - first)
-            name = characters[address - first : end] if end >= 0 else self._far_name(address)
+        addresses = sorted(hosts)
+        first, block = 0, ""
+        for index, address in enumerate(addresses):
+            end = block.find("\0", address - first)
+            if end < 0:
+                last = addresses[bisect_right(addresses, address + _NAME_SPAN, index) - 1]
+                first, block = (
+                    address,
+                    self._code.read(address, last - address + _USUAL_NAME).decode("latin-1"),
+                )
+                end = block.find("\0")
+            name = block[address - first : end] if end >= 0 else self._long_name(address)
             if name.startswith("_Z") or name.replace("$", "_").isidentifier():
-                named[name] = host
+                named[name] = hosts[address]
         return named
 
-    def _far_name(self, address: int) -> str:
+    def _long_name(self, address: int) -> str:
         return self._code.read(address, limits.NAME_BYTES).partition(b"\0")[0].decode("latin-1")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -46,6 +46,10 @@ class Copy(NamedTuple):
 
 
 NOTHING_REGISTERED = Registration({}, {})
+
+
+def targets_in(images: Iterable[Image]) -> Targets:
+    return tuple((image.kind, image.arch, image.suffix, image.version) for image in images)
 
 
 def source_file_of(module_id: str) -> str:
@@ -107,7 +111,7 @@ class Unit:
 
     @cached_property
     def targets(self) -> Targets:
-        return tuple((image.kind, image.arch, image.suffix, image.version) for image in self.images)
+        return targets_in(self.images)
 
     @cached_property
     def readable_images(self) -> list[Image]:

@@ -33,11 +33,6 @@ class Coverage(NamedTuple):
 
 
 def coverage(binary: Binary, capability: int, driver: Driver | None) -> Coverage:
-    return Coverage(
-        {
-            part: outcome
-            for unit in binary.loaded_units
-            for part, outcome in outcomes(unit, capability, driver).items()
-            if part.counts
-        }
-    )
+    units = (unit for unit in binary.loaded_units if unit.inputs or unit.counts)
+    found = (item for unit in units for item in outcomes(unit, capability, driver).items())
+    return Coverage({part: outcome for part, outcome in found if part.counts})

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from cudalint import platform
 from cudalint.binary import Unit
+from cudalint.binary.unit import Targets, targets_in
 from cudalint.formats.fatbin import Image
 from cudalint.model import device_symbols
 from cudalint.platform import Driver
@@ -40,9 +41,12 @@ class Outcome(NamedTuple):
         return self.status in ("native", "jit")
 
 
-def choose(images: Sequence[Image], capability: int, driver: Driver | None) -> Outcome:
-    """What the driver does with one container. Without a driver, one that is new enough is assumed."""
-    index, status = _choose(tuple((i.kind, i.arch, i.suffix, i.version) for i in images), capability, driver)
+def choose(images: Sequence[Image], capability: int, driver: Driver | None, targets: Targets = ()) -> Outcome:
+    """What the driver does with one container. Without a driver, one that is new enough is assumed.
+
+    `targets` are those of the images, for a caller that has them at hand.
+    """
+    index, status = _choose(targets or targets_in(images), capability, driver)
     if (
         driver
         and index is not None
@@ -60,9 +64,7 @@ def choose(images: Sequence[Image], capability: int, driver: Driver | None) -> O
 
 
 @lru_cache(maxsize=4096)
-def _choose(
-    targets: tuple[tuple[str, int, str, tuple[int, int]], ...], capability: int, driver: Driver | None
-) -> tuple[int | None, Status]:
+def _choose(targets: Targets, capability: int, driver: Driver | None) -> tuple[int | None, Status]:
     """Cached, since the thousands of units in a library have only a few lists of targets among them."""
     unsure = False
     too_new = None
@@ -86,7 +88,7 @@ def _choose(
 
 def outcomes(unit: Unit, capability: int, driver: Driver | None) -> dict[Unit, Outcome]:
     """The fate of one of `Binary.loaded_units`; for a device link, that of each input, as they can differ."""
-    own = choose(unit.images, capability, driver)
+    own = choose(unit.images, capability, driver, unit.targets)
     if unit.damage:
         return {unit: Outcome("unknown")}
     if not unit.inputs:

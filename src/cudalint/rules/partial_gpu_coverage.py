@@ -3,8 +3,9 @@ from collections.abc import Iterator
 from cudalint import platform
 from cudalint.binary import Binary, Unit
 from cudalint.model.coverage import Coverage
-from cudalint.model.driver import NO_KERNEL_IMAGE
+from cudalint.model.driver import NO_KERNEL_IMAGE, choose
 from cudalint.model.scene import Group, Scene
+from cudalint.platform import Gpu
 from cudalint.rules.gpu_failures import Failure, failures, gencode_for, names_a_gpu, targets_of
 from cudalint.rules.match import Match, counted
 
@@ -16,9 +17,10 @@ def check(scene: Scene) -> Iterator[Match]:
     mixed = [
         binary for binary in (*scene.with_device_code, *scene.direct_needs) if len(binary.target_lists) > 1
     ]
-    for failure in failures(
-        scene, "no-image", _partly_runs, mixed, named or (platform.known_gpus() if mixed else ())
-    ):
+    gpus = named or [
+        gpu for gpu in (platform.known_gpus() if mixed else ()) if any(_divides(b, gpu) for b in mixed)
+    ]
+    for failure in failures(scene, "no-image", _partly_runs, mixed, gpus):
         binary = failure.binary
         by_accident = [
             unit for unit in failure.units if not _looks_specialised(binary, unit, scene.in_package(binary))
@@ -30,6 +32,11 @@ def check(scene: Scene) -> Iterator[Match]:
             yield _match("specialised", failure)
     for group in scene.groups if not named else ():
         yield from _behind_its_package(scene, group)
+
+
+def _divides(binary: Binary, gpu: Gpu) -> bool:
+    """A quick test by one unit of each list of targets: whether some run on the GPU and some do not."""
+    return len({choose(unit.images, gpu.capability, None).runs for unit in binary.target_lists.values()}) > 1
 
 
 def _partly_runs(coverage: Coverage) -> bool:
