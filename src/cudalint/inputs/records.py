@@ -1,7 +1,6 @@
 """What the paths on a command line turn out to hold."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from cudalint.findings import Skipped
@@ -47,10 +46,10 @@ class Collection(NamedTuple):
     """Whether it came as an archive, and so is meant for other machines."""
 
 
-@dataclass
 class Inputs:
-    named: list[InputFile] = field(default_factory=list)
-    collections: list[Collection] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
-    names: dict[str, str] = field(default_factory=dict)
-    """The report's name for each unpacked file, by its path on disk."""
+    def __init__(self) -> None:
+        self.named: list[InputFile] = []
+        self.collections: list[Collection] = []
+        self.skipped: list[Skipped] = []
+        self.names: dict[str, str] = {}
+        """The report's name for each unpacked file, by its path on disk."""

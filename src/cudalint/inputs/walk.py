@@ -4,7 +4,6 @@ import os
 import re
 import stat
 from collections import deque
-from dataclasses import dataclass, field
 
 from cudalint.findings import Skipped
 from cudalint.formats.detect import HEAD_BYTES, detect
@@ -23,17 +22,17 @@ _PROGRESS_STEP = 500
 SITE_FOLDERS = ("site-packages", "dist-packages")
 
 
-@dataclass
 class Tree:
     """What a folder or an unpacked package holds."""
 
-    name: str
-    root: str
-    binaries: list[InputFile] = field(default_factory=list)
-    archives: list[InputFile] = field(default_factory=list)
-    records: list[InputFile] = field(default_factory=list)
-    """Files in which packages describe themselves."""
-    is_package: bool = False
+    def __init__(self, name: str, root: str, is_package: bool = False) -> None:
+        self.name = name
+        self.root = root
+        self.is_package = is_package
+        self.binaries: list[InputFile] = []
+        self.archives: list[InputFile] = []
+        self.records: list[InputFile] = []
+        """Files in which packages describe themselves."""
 
 
 def is_record(path: str) -> bool:

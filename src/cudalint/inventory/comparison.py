@@ -94,8 +94,10 @@ def _pairs(
     old: list[BinaryEntry], new: list[BinaryEntry]
 ) -> list[tuple[BinaryEntry | None, BinaryEntry | None]]:
     """By the ends of their paths, since the folders above differ between builds."""
+    by_path = [_path_key(depth, stable) for stable in (False, True) for depth in (6, 5, 4, 3, 2, 1)]
     keys: list[Callable[[BinaryEntry], Hashable]] = [
-        *(_path_key(depth, stable) for stable in (False, True) for depth in (6, 5, 4, 3, 2, 1)),
+        *by_path,
+        lambda entry: stable_file_name(entry["path"]),  # On another processor.
         lambda entry: (entry["kind"], bool(entry["targets"])) if _uses_cuda(entry) else id(entry),
     ]
     if len(old) == len(new) == 1:
@@ -108,7 +110,7 @@ def _pairs(
                 sides.setdefault(key(entry), ([], []))[side].append(entry)
         old, new = [], []
         for before, after in sides.values():
-            if len(before) == len(after) and (len(before) == 1 or key is keys[-2]):
+            if len(before) == len(after) and (len(before) == 1 or key is by_path[-1]):
                 pairs += zip(before, after, strict=True)
             else:
                 old += before
