@@ -291,7 +291,9 @@ class Module(HostFile):
         ):
             return False
         # The runtime opens the driver by name, so a file that cannot do so does not hold it.
-        return {"dlopen", "shm_open"} <= imports and (self.has_device_code or self._has_runtime_mark())
+        return "dlopen" in imports and (
+            self.has_device_code or ("shm_open" in imports and self._has_runtime_mark())
+        )
 
     @cached_property
     def runtime_version(self) -> Toolkit | None:

@@ -45,11 +45,20 @@ class Scene:
         self.binaries = list(dict.fromkeys([*named, *self.group_of]))
         """What is being checked. Dependencies that were only found are not among them."""
         self.checked = {*self.binaries, *(part for binary in self.binaries for part in binary.parts)}
+        self._alternatives: dict[Binary, list[Binary]] = {}
         self._coverage: dict[tuple[Binary, int], Coverage] = {}
 
     @cached_property
     def with_device_code(self) -> list[Binary]:
-        return [binary for binary in self.binaries if binary.units]
+        """Without the objects and archives of a build tree whose kernels its linked files hold: one finding will do."""
+        absorbed = {
+            part for group in self.groups if group.collection.package is None for part in _absorbed(group)
+        }
+        return [
+            binary
+            for binary in self.binaries
+            if binary.units and (binary not in absorbed or binary in self.named)
+        ]
 
     @property
     def links_a_program(self) -> bool:
@@ -110,9 +119,24 @@ class Scene:
 
     def alternatives(self, binary: Binary) -> list[Binary]:
         """Other builds of the same code in its collection, of which a program picks one."""
-        group = self.group_of.get(binary)
-        others = [other for other in group.binaries if other is not binary and other.units] if group else []
-        return [other for other in others if other.kind == binary.kind and _alike(binary, other)]
+        if binary not in self._alternatives:
+            group = self.group_of.get(binary)
+            processes = [program.process for program in self.programs if binary in program.process.chains]
+            loaded_with_it = {module for process in processes for module in process.chains}
+            others = (
+                [b for b in group.binaries if b is not binary and b not in loaded_with_it and b.units]
+                if group
+                else []
+            )
+            self._alternatives[binary] = [b for b in others if b.kind == binary.kind and _alike(binary, b)]
+        return self._alternatives[binary]
+
+
+def _absorbed(group: Group) -> list[Binary]:
+    pending = [binary for binary in group.binaries if binary.kind in ("object", "archive") and binary.kernels]
+    modules = [binary for binary in group.binaries if isinstance(binary, Module)] if pending else []
+    linked = set().union(*(module.kernels for module in modules))
+    return [binary for binary in pending if binary.kernels <= linked]
 
 
 def _alike(one: Binary, other: Binary) -> bool:

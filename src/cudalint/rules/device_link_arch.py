@@ -1,34 +1,37 @@
 from collections.abc import Iterable, Iterator
 
 from cudalint.binary import Binary, Unit
-from cudalint.model.driver import offered_to_link
+from cudalint.model.driver import offered_to_link, outcomes
 from cudalint.model.scene import Scene
-from cudalint.rules.match import Match, listed
+from cudalint.rules.match import Match, listed, load_errors
 
 
 def check(scene: Scene) -> Iterator[Match]:
     for binary in (*scene.with_device_code, *scene.direct_needs):
         for link in binary.units:
-            linked = [image.arch for image in link.images if image.kind == "cubin"]
-            if link.inputs and link.has_kernels and (lost := _lost(link.inputs, linked)):
-                failing = [
-                    str(gpu)
-                    for gpu in scene.settings.gpus
-                    if not set(
-                        scene.coverage(binary, gpu.capability).failing("inputs-too-new", "left-out")
-                    ).isdisjoint(link.inputs)
-                ]
-                errors = {
-                    error
-                    for gpu in scene.settings.gpus
-                    for coverage in [scene.coverage(binary, gpu.capability)]
-                    for error in coverage.errors(coverage.failing("inputs-too-new", "left-out"))
-                }
-                yield _match("fails" if failing else "mismatch", binary, linked, lost, failing, errors)
+            if link.inputs and link.images and link.has_kernels:
+                yield from _finished_link(scene, binary, link)
     for pending in scene.links:
         units, linked = list(pending.device_objects), pending.linked_architectures
         if any(unit.has_kernels for unit in units) and (lost := _lost(units, linked)):
             yield _match("mismatch", pending.device_objects[lost[0]], linked, lost, (), ())
+
+
+def _finished_link(scene: Scene, binary: Binary, link: Unit) -> Iterator[Match]:
+    linked = [image.arch for image in link.images if image.kind == "cubin"]
+    failures: dict[str, set[int]] = {}
+    linked_again = False
+    for gpu in scene.settings.gpus:
+        found = outcomes(link, gpu.capability, scene.settings.driver)
+        found = {unit: outcome for unit, outcome in found.items() if unit.counts}
+        if errors := {o.error for o in found.values() if o.cause in ("inputs-too-new", "left-out")}:
+            failures[str(gpu)] = errors
+        linked_again |= any(o.status == "native" and o.image not in link.images for o in found.values())
+    lost = _lost(link.inputs, linked)
+    if lost or failures or linked_again:
+        own = lost or [unit for unit in link.inputs if not unit.is_device_runtime]
+        errors = load_errors(binary, set().union(*failures.values()))
+        yield _match("fails" if failures else "mismatch", binary, linked, own, failures, errors)
 
 
 def _lost(inputs: Iterable[Unit], linked: list[int]) -> list[Unit]:

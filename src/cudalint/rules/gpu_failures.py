@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from cudalint import platform
 from cudalint.binary import Binary, Unit
 from cudalint.model.coverage import Coverage
 from cudalint.model.driver import Cause
 from cudalint.model.scene import Scene
 from cudalint.platform import Gpu
-from cudalint.rules.match import listed, load_errors
+from cudalint.rules.match import listed, load_errors, version_text
 
 
 class Failure(NamedTuple):
@@ -63,8 +64,14 @@ def targets_of(units: Iterable[Unit]) -> str:
     return listed((target for _, _, target in images), most=12) or "no target"
 
 
-def gencode_for(gpu: Gpu) -> str:
-    return f"-gencode arch=compute_{gpu.capability},code=sm_{gpu.capability}"
+def gencode_for(binary: Binary, gpus: Iterable[Gpu]) -> str:
+    """The flags that add these GPUs, and a word if the toolkit that built the binary would refuse them."""
+    numbers = [gpu.capability for gpu in gpus]
+    flags = " ".join(f"-gencode arch=compute_{number},code=sm_{number}" for number in numbers)
+    toolkit = binary.toolkit
+    if toolkit and not all(platform.toolkit_targets(toolkit, number) for number in numbers):
+        return f"{flags}, and another toolkit: CUDA {version_text(toolkit)} cannot compile for that"
+    return flags
 
 
 def names_a_gpu(kernel: str) -> bool:

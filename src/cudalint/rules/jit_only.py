@@ -18,7 +18,7 @@ def check(scene: Scene) -> Iterator[Match]:
         if compiled:
             most = max(compiled.values(), key=lambda images: sum(image.size for image in images))
             size = sum(image.size for image in most)
-            values = {"size": size_text(size), "gencode": " ".join(map(gencode_for, compiled))}
+            values = {"size": size_text(size), "gencode": gencode_for(binary, compiled)}
             place = (binary, f"has only PTX for it in {counted(len(most), 'unit')}")
             # Kernels load lazily, and a library that has cubins for the GPU keeps its PTX for other ones.
             native = any(

@@ -12,7 +12,7 @@ def check(scene: Scene) -> Iterator[Match]:
             [(failure.binary, f"has code for {targets_of(failure.units)}")],
             symbols=failure.kernels,
             subjects=map(str, failure.gpus),
-            values={"gencode": " ".join(map(gencode_for, failure.gpus))},
+            values={"gencode": gencode_for(failure.binary, failure.gpus)},
             errors=failure.errors,
         )
 

@@ -20,7 +20,7 @@ def check(scene: Scene) -> Iterator[Match]:
     gpus = named or [
         gpu for gpu in (platform.known_gpus() if mixed else ()) if any(_divides(b, gpu) for b in mixed)
     ]
-    for failure in failures(scene, "no-image", _partly_runs, mixed, gpus):
+    for failure in failures(scene, "no-image", _partly_fails if named else _partly_runs, mixed, gpus):
         binary = failure.binary
         by_accident = [
             unit for unit in failure.units if not _looks_specialised(binary, unit, scene.in_package(binary))
@@ -37,6 +37,10 @@ def check(scene: Scene) -> Iterator[Match]:
 def _divides(binary: Binary, gpu: Gpu) -> bool:
     """A quick test by one unit of each list of targets: whether some run on the GPU and some do not."""
     return len({choose(unit.images, gpu.capability, None).runs for unit in binary.target_lists.values()}) > 1
+
+
+def _partly_fails(coverage: Coverage) -> bool:
+    return not coverage.nothing_runs
 
 
 def _partly_runs(coverage: Coverage) -> bool:
@@ -87,13 +91,13 @@ def _behind_its_package(scene: Scene, group: Group) -> Iterator[Match]:
                 (library, f"has code for {targets_of(units)}"),
                 (main, f"has code for {targets_of(main.units)}"),
             ]
-            values = {"gencode": " ".join(map(gencode_for, lacking))}
+            values = {"gencode": gencode_for(library, lacking)}
             case = "specialised-library" if on_purpose else "package"
             yield Match(case, places, (), map(str, lacking), values, [NO_KERNEL_IMAGE])
 
 
 def _match(case: str, failure: Failure) -> Match:
     role = f"has {counted(len(failure.units), 'unit')} with fewer targets, such as {targets_of(failure.units[:1])}"
-    values = {"gencode": " ".join(map(gencode_for, failure.gpus))}
+    values = {"gencode": gencode_for(failure.binary, failure.gpus)}
     errors = failure.driver_errors if case == "specialised" else failure.errors
     return Match(case, [(failure.binary, role)], failure.kernels, map(str, failure.gpus), values, errors)

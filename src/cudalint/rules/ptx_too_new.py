@@ -19,7 +19,7 @@ def check(scene: Scene) -> Iterator[Match]:
             "isa": version_text(isa),
             "driver": scene.settings.driver,
             "needed": f"driver {branch} or later" if branch else "a newer driver",
-            "gencode": " ".join(map(gencode_for, failure.gpus)),
+            "gencode": gencode_for(failure.binary, failure.gpus),
         }
         place = (failure.binary, f"has code for {targets_of(failure.units)}")
         yield Match(

@@ -31,6 +31,9 @@ def check(scene: Scene) -> Iterator[Match]:
         for module in process.chains:
             if module in scene.checked and (folders := _stub_folders(process, module)):
                 yield Match("on-path", [(module, "")], subjects=folders)
+        given = [folder for folder in scene.settings.library_paths if askers and _holds_stub(process, folder)]
+        if given and not scene.links:
+            yield Match("on-path", [(process.modules[0], "")], subjects=given)
 
 
 def _stub_folders(process: Process, module: Module) -> list[str]:
@@ -38,8 +41,12 @@ def _stub_folders(process: Process, module: Module) -> list[str]:
     found = []
     for entry in module.dynamic.runpath or module.dynamic.rpath:
         for folder in process.search.expand(entry, process.chains[module][0]):
-            library = process.search.open(os.path.join(folder, "libcuda.so"))
             absent = not os.path.isdir(folder) and os.path.basename(entry.rstrip("/")) == "stubs"
-            if absent or (library and library.is_stub_driver):
+            if absent or _holds_stub(process, folder):
                 found.append(entry)
     return found
+
+
+def _holds_stub(process: Process, folder: str) -> bool:
+    library = process.search.open(os.path.join(folder, "libcuda.so"))
+    return library is not None and library.is_stub_driver
