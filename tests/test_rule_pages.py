@@ -1,0 +1,35 @@
+"""The pages are the one source of each rule's text, so they and the code must fit."""
+
+from pathlib import Path
+from string import Formatter
+from typing import get_args
+
+import pytest
+
+from cudalint import rules
+from cudalint.findings import SEVERITIES, SymptomKind
+from cudalint.rules.catalogue import page, rule_names
+
+SOURCES = Path(rules.__file__).parent
+SET_BY_THE_ENGINE = {"file", "other", "symbols", "subjects"}
+
+
+def test_each_module_with_a_check_has_a_page():
+    modules = [path.stem for path in SOURCES.glob("*.py") if "\ndef check(" in path.read_text()]
+    assert sorted(name.replace("_", "-") for name in modules) == rule_names()
+
+
+@pytest.mark.parametrize("name", rule_names())
+def test_the_code_supplies_what_the_messages_name(name):
+    code = (SOURCES / f"{name.replace('-', '_')}.py").read_text()
+    for case in page(name).cases.values():
+        assert case.severity in SEVERITIES
+        assert case.symptom in get_args(SymptomKind)
+        fields = {field for text in case[2:] for _, field, _, _ in Formatter().parse(text) if field}
+        assert {field for field in fields - SET_BY_THE_ENGINE if f'"{field}"' not in code} == set()
+
+
+@pytest.mark.parametrize("name", rule_names())
+def test_a_page_explains_shows_and_mends(name):
+    headings = [line for line in page(name).body.splitlines() if line.startswith("## ")]
+    assert headings == ["## Why it fails", "## Example", "## Fix", "## Evidence"]
