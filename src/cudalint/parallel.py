@@ -58,6 +58,8 @@ def _usable_cores() -> int:
 def _shared_out(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> dict[int, Result]:
     import pickle
 
+    assert sys.platform == "linux"
+
     # Each byte in this pipe is the ticket for one batch, and goes to whoever is free.
     tickets, dispenser = os.pipe()
     batches = min(len(items), _BATCHES)

@@ -103,4 +103,5 @@ def read_ahead(binaries: Sequence[Binary]) -> None:
             if isinstance(binary, Module)
             else []
         )
+        binary.is_read = True
     remember(facts, sum(binary.source.size for binary in binaries if binary.units) // 2)

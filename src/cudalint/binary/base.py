@@ -20,6 +20,8 @@ class Binary:
         """Where it lies on disk; for a member of an archive, where the archive does."""
         self.name = source.name
         """What the report calls it."""
+        self.is_read = False
+        """Whether its units' registrations have been gathered, so that asking for them costs nothing more."""
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"

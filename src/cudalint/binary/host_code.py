@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence, Set
 from cudalint import limits
 from cudalint.formats import aarch64, elf, x86_64, x86_64_launches
 from cudalint.formats.dynamic import Dynamic
-from cudalint.formats.references import Reference
+from cudalint.formats.references import ADDRESS, CALL, Reference
 from cudalint.lazy import cached_property
 from cudalint.parallel import in_parallel
 
@@ -183,6 +183,30 @@ class HostCode:
             return {}
         tables = (self._processor.plt_entries(self._elf.data(s), s.address) for s in self._plt_sections)
         return {entry: slot for table in tables for entry, slot in table}
+
+    @cached_property
+    def _got_sections(self) -> list[elf.Section]:
+        return self._elf.sections_named(".got") + self._elf.sections_named(".got.plt")
+
+    def is_got(self, address: int) -> bool:
+        return self.section_at(address) in self._got_sections
+
+    def address_named(self, kind: int, target: int) -> int:
+        """The address in this file that a reference stands for, looking through the PLT and the GOT. Else 0."""
+        if kind == ADDRESS or (kind == CALL and self.is_code(target)):
+            return target if self.section_at(target) else 0
+        slot = self.plt.get(target, 0) if kind == CALL and self.section_at(target) else target
+        if not self.is_got(slot):
+            return 0
+        if (number := self._dynamic.slots.get(slot)) is None:
+            return self.pointer(slot)
+        symbol = self._dynamic.symbols[number]
+        return symbol.value if symbol.defined else 0
+
+    def import_called(self, kind: int, target: int) -> str | None:
+        """The symbol that a call reaches through the PLT or the GOT."""
+        number = self._dynamic.slots.get(self.plt.get(target, 0) if kind == CALL else target)
+        return self._dynamic.symbols[number].name if number else None
 
     @cached_property
     def pointers_in_data(self) -> set[int]:

@@ -6,28 +6,21 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import NamedTuple
 
-from cudalint import platform
+from cudalint.binary import nvidia_code
 from cudalint.binary.host_code import HostCode, Stretch
-from cudalint.binary.host_file import WRAPPER_SECTION, HostFile
+from cudalint.binary.host_file import HostFile
 from cudalint.binary.registration import RegistrationReader
 from cudalint.binary.unit import Copy, Registration, Unit
 from cudalint.formats import elf
 from cudalint.formats.device_code import Toolkit
 from cudalint.formats.dynamic import Dynamic
-from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL, Reference
+from cudalint.formats.references import CALL, LOAD, SLOT_CALL, Reference
 from cudalint.lazy import cached_property
 
 LAUNCH = ("cudaLaunchKernel", "cudaLaunchKernel_ptsz")
-_LARGE_FILE = 8 << 20
-_LONGEST_STUB = 1536
 _LINK_PROLOGUE = 4096
-_STUB_DEPTH = 3
-_LAUNCHER_DEPTH = 8
 # Less than the smallest static runtime has on either side of `__cudaRegisterFunction`.
 _BEFORE_REGISTERING, _RUNTIME_BYTES = 1024, 360_000
-_STATIC_RUNTIME_MARK = b"/cudart.shm."
-_STORED_CONSTANT = re.compile(rb"\xc7\x07(.[\x23-\x4f])\0\0", re.DOTALL)  # movl $N, (%rdi)
-_ERROR_34 = (b"\x22\0\0\0", b"\x40\x04\x80\x52")  # As x86-64 and AArch64 load it.
 
 
 class Use(NamedTuple):
@@ -86,32 +79,6 @@ class Module(HostFile):
     def _registration_of(self, unit: Unit) -> Registration:
         return self._registrations.read(unit)
 
-    def address_named(self, kind: int, target: int) -> int:
-        """The address in this file that a reference stands for, looking through the GOT and the PLT. Else 0."""
-        section = self.code.section_at(target)
-        if section is None or kind == ADDRESS:
-            return target if section else 0
-        if kind == CALL:
-            return (
-                target
-                if self.code.is_code(target)
-                else self.address_named(LOAD, self.code.plt.get(target, 0))
-            )
-        if section not in self._got_sections:
-            return 0
-        number = self.slot_symbol(target)
-        if number is None:
-            return self.code.pointer(target)
-        symbol = self.dynamic.symbols[number]
-        return symbol.value if symbol.defined else 0
-
-    @cached_property
-    def _got_sections(self) -> list[elf.Section]:
-        return self.elf.sections_named(".got") + self.elf.sections_named(".got.plt")
-
-    def is_got(self, address: int) -> bool:
-        return self.code.section_at(address) in self._got_sections
-
     @cached_property
     def registering_functions(self) -> set[int]:
         return {function for unit in self.units for function in unit.registration.functions}
@@ -144,33 +111,16 @@ class Module(HostFile):
         """Every place in its own code that names one of `targets`. This reads it all, so ask for many at once."""
         return self.code.references_to(targets, skip=self.runtime_code) if targets else set()
 
-    def kernels_reached_from(self, function: int, depth: int = _LAUNCHER_DEPTH) -> list[Copy]:
-        """The kernels whose stubs a function names, itself or through the functions that it calls."""
-        seen, level, kernels = {function}, [function], []
-        for _ in range(depth):
-            named = {address for caller in level for address in self.functions_named_by(caller)} - seen
-            seen |= named
-            kernels += [self.stubs[address][0] for address in sorted(named) if address in self.stubs]
-            level = [address for address in named if address not in self.stubs]
-        return kernels
-
     def functions_named_by(self, function: int) -> set[int]:
         if function in self.runtime_code:
             return set()
         if function not in self._named_functions:
             named = {
-                self.address_named(kind, target) for _, kind, target in self.code.references_from(function)
+                self.code.address_named(kind, target)
+                for _, kind, target in self.code.references_from(function)
             }
             self._named_functions[function] = {at for at in named if at and self.code.function_at(at) == at}
         return self._named_functions[function]
-
-    def symbol_called(self, kind: int, target: int) -> int | None:
-        """The number of the symbol that a call reaches through the PLT or the GOT."""
-        return self.slot_symbol(self.code.plt.get(target, 0) if kind == CALL else target)
-
-    def import_called(self, kind: int, target: int) -> str | None:
-        number = self.symbol_called(kind, target)
-        return self.dynamic.symbols[number].name if number else None
 
     def slot_symbol(self, address: int) -> int | None:
         """The number of the symbol by which the loader fills the slot at a registered address, if it is one."""
@@ -178,7 +128,7 @@ class Module(HostFile):
 
     def host_address(self, registered: int) -> int:
         """Where this file's own stub or shadow lies, for an address in a `Registration`."""
-        return self.address_named(LOAD, registered) if self.slot_symbol(registered) else registered
+        return self.code.address_named(LOAD, registered) if self.slot_symbol(registered) else registered
 
     @cached_property
     def stubs(self) -> dict[int, list[Copy]]:
@@ -233,36 +183,6 @@ class Module(HostFile):
         """The kernel whose stub lies there."""
         return next(iter(self.stubs.get(address, ())), None) if self.has_device_code else None
 
-    def may_be_stub(self, function: int) -> bool:
-        """A quick test that spares reading the registrations of a large library.
-
-        A stub hands its own address to the runtime: itself, or through the one function that it calls.
-        """
-        wrappers = self.elf.by_name.get(WRAPPER_SECTION)
-        if wrappers is None or self.source.size < _LARGE_FILE:
-            return wrappers is not None
-        current = function
-        for _ in range(_STUB_DEPTH):
-            if self.code.size_of(current) > _LONGEST_STUB:
-                break
-            references = self.code.references_from(current, _LONGEST_STUB)
-            named = (
-                t if kind == ADDRESS else self.is_got(t) and self.address_named(kind, t)
-                for _, kind, t in references
-                if kind in (ADDRESS, LOAD)
-            )
-            if function in named:
-                return True
-            calls = {(kind, target) for _, kind, target in references if kind in (CALL, SLOT_CALL)}
-            calls = calls or {(CALL, target) for target in self.code.tail_calls_from(current)}
-            callees = (
-                {self.address_named(*call) for call in calls} - {0, current} if len(calls) < 4 else set()
-            )
-            if len(callees) != 1:
-                return False
-            current = callees.pop()
-        return False
-
     def uses_of(self, symbols: Iterable[int]) -> list[Use]:
         """Where its code calls, or takes the address of, each of these symbols through the loader's binding."""
         routes = {slot: number for number in symbols for slot in self.dynamic.slots_by_symbol.get(number, ())}
@@ -285,41 +205,19 @@ class Module(HostFile):
 
     @cached_property
     def has_static_runtime(self) -> bool:
-        imports = self.dynamic.imports.keys()
-        if self.is_shared_runtime or not imports.isdisjoint(
-            ("__cudaRegisterFatBinary", "__cudaUnregisterFatBinary")
-        ):
-            return False
-        # The runtime opens the driver by name, so a file that cannot do so does not hold it.
-        return "dlopen" in imports and (
-            self.has_device_code or ("shm_open" in imports and self._has_runtime_mark())
+        return not self.is_shared_runtime and nvidia_code.has_static_runtime(
+            self.elf, self.dynamic, self.has_device_code
         )
 
     @cached_property
     def runtime_version(self) -> Toolkit | None:
-        """Of the runtime in it, static or shared. No string holds it: it is a constant in cudaRuntimeGetVersion."""
-        section = self.elf.by_name.get(".text")
-        if section is None or not (self.has_static_runtime or self.is_shared_runtime):
-            return None
-        code = self.elf.contents(section)
-        pieces = (code.peek(start, _LARGE_FILE + 5) for start in range(0, code.size, _LARGE_FILE))
-        stored = [
-            int.from_bytes(value, "little") for piece in pieces for value in _STORED_CONSTANT.findall(piece)
-        ]
-        versions = {(n // 1000, n % 1000 // 10) for n in stored if n % 10 == 0 and stored.count(n) == 2}
-        known = [
-            version for version in versions if platform.branch_for_runtime(version[0]) and version[1] < 10
-        ]
-        return known[0] if len(known) == 1 else None
-
-    def _has_runtime_mark(self) -> bool:
-        section = self.elf.by_name.get(".rodata")
-        return section is not None and self.elf.contents(section).find(_STATIC_RUNTIME_MARK) >= 0
+        """Of the runtime in it, static or shared."""
+        return (
+            nvidia_code.runtime_version(self.elf)
+            if self.has_static_runtime or self.is_shared_runtime
+            else None
+        )
 
     @cached_property
     def is_stub_driver(self) -> bool:
-        """The toolkit's stub has the driver's symbols, no means to reach a GPU, and answers with error 34."""
-        entry = self.dynamic.exported("cuInit")
-        if entry is None or not self.dynamic.imports.keys().isdisjoint(("ioctl", "dlopen", "syscall")):
-            return False
-        return any(constant in self.code.read(entry.value, min(entry.size, 256)) for constant in _ERROR_34)
+        return nvidia_code.is_stub_driver(self.dynamic, self.code)

@@ -69,7 +69,7 @@ class RegistrationReader:
                     # Only a -dc object's wrapper has a symbol, and so may be reached through the GOT.
                     through_got = kind == LOAD and self._module.object_ids
                     if (
-                        wrapper := self._module.address_named(kind, target) if through_got else target
+                        wrapper := self._code.address_named(kind, target) if through_got else target
                     ) in waiting:
                         found[waiting.pop(wrapper)] = constructor
                         break
@@ -107,7 +107,7 @@ class RegistrationReader:
                 elif place == _DATA:
                     host, into = target, variables
             elif kind == LOAD:
-                if place == _SLOTS and (address := self._module.address_named(kind, target)):
+                if place == _SLOTS and (address := self._code.address_named(kind, target)):
                     host = target if target in self._module.dynamic.slots else address
                     through_slots |= host == target
                     into = kernels if self._code.is_code(address) else variables

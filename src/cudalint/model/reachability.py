@@ -88,7 +88,7 @@ class Reachability:
         self, module: Module, symbol: elf.Symbol, references: list[tuple[Module, int]]
     ) -> bool:
         for user, number in references:
-            in_table = any(not user.is_got(slot) for slot in user.dynamic.slots_by_symbol[number])
+            in_table = any(not user.code.is_got(slot) for slot in user.dynamic.slots_by_symbol[number])
             if in_table or not (user.has_device_code or user.dynamic.symbols[number].defined):
                 return True
         if (

@@ -137,7 +137,9 @@ class Runtimes:
             n: kernel for n, symbol in lost.items() if (kernel := _kernel_behind(Definition(library, symbol)))
         }
         # If a launcher is lost too, the library's copy of it is dead, which this process does not show.
-        launcher_lost = any(library.kernels_reached_from(lost[n].value) for n in lost.keys() - kernels.keys())
+        launcher_lost = any(
+            launches.kernels_reached_from(library, lost[n].value) for n in lost.keys() - kernels.keys()
+        )
         called = {kernels[use.symbol] for use in self.live_uses(library, kernels) if use.is_call}
         return {kernel.name: kernel in called and not launcher_lost for kernel in kernels.values()}
 
@@ -178,7 +180,7 @@ class Runtimes:
             if not own_address and self.shared_by(module, owner):
                 continue
             # Only -dc code can export a device variable.
-            if not (owner.may_be_stub(symbol.value) if is_kernel else owner.object_ids):
+            if not (launches.may_be_stub(owner, symbol.value) if is_kernel else owner.object_ids):
                 continue
             for unit, name in (owner.stubs if is_kernel else owner.shadows).get(symbol.value, ())[:1]:
                 registered = (unit.registration.kernels if is_kernel else unit.registration.variables)[name]
@@ -239,7 +241,7 @@ class Runtimes:
             symbol = module.dynamic.symbols[number]
             weak_function = symbol.binding == elf.STB_WEAK and symbol.kind == elf.STT_FUNC
             candidate = weak_function and winner.module.has_device_code and not module.kernel_at(symbol.value)
-            if candidate and (kernels := module.kernels_reached_from(symbol.value)):
+            if candidate and (kernels := launches.kernels_reached_from(module, symbol.value)):
                 launchers[number] = kernels
         for number in sorted({use.symbol for use in self.live_uses(module, launchers)}):
             yield module.dynamic.symbols[number].name, interposed[number].module, launchers[number]
@@ -257,6 +259,6 @@ def _kernel_behind(definition: Definition, quick: bool = False) -> Copy | None:
         return None
     if _INNER_STUB in symbol.name:
         return module.kernel_at(symbol.value) or next(
-            iter(module.kernels_reached_from(symbol.value, depth=1)), None
+            iter(launches.kernels_reached_from(module, symbol.value, depth=1)), None
         )
-    return module.kernel_at(symbol.value) if not quick or module.may_be_stub(symbol.value) else None
+    return module.kernel_at(symbol.value) if not quick or launches.may_be_stub(module, symbol.value) else None

@@ -7,9 +7,10 @@ from cudalint.model.driver import choose
 from cudalint.model.scene import Scene
 from cudalint.parallel import in_parallel
 from cudalint.platform import Driver, Gpu
-from cudalint.rules.gpu_failures import names_a_gpu
+from cudalint.rules.gpu_failures import builds_for_single_gpus, names_a_gpu
 from cudalint.rules.match import Match
 
+_OLDEST_READ_ARCH = 50  # Kepler's machine code is not read, and so shows no body.
 _LENGTH = re.compile(r"[0-9]{1,4}")
 
 
@@ -24,7 +25,8 @@ def check(scene: Scene) -> Iterator[Match]:
             for gpu in scene.settings.gpus
         }
         if empty := set().union(*found.values()):
-            unexplained = _without_substitute(empty, binary.kernels)
+            by_design = binary not in scene.named and builds_for_single_gpus(binary)
+            unexplained = set() if by_design else _without_substitute(empty, binary.kernels)
             gpus = [str(gpu) for gpu, names in found.items() if names & (unexplained or empty)]
             place = (binary, "has a body for it only for other GPUs")
             yield Match("empty" if unexplained else "dispatched", [place], unexplained or empty, gpus)
@@ -52,6 +54,7 @@ def _compiled_out(gpu: Gpu, driver: Driver | None, unit: Unit) -> set[str]:
     suspects = set(empty)
     # An architecture guard has a lower or an upper bound, so the oldest or the newest image shows it.
     others = [image for image in unit.readable_images if image.arch != outcome.image.arch or image.suffix]
+    others = [image for image in others if image.kind == "ptx" or image.arch >= _OLDEST_READ_ARCH]
     by_age = sorted(others, key=lambda image: (image.arch, image.kind == "cubin"))
     for image in dict.fromkeys([*by_age[-1:], *by_age[:1], *by_age]):
         if suspects:

@@ -12,6 +12,8 @@ from cudalint.model.scene import Scene
 from cudalint.platform import Gpu
 from cudalint.rules.match import listed, load_errors, version_text
 
+_MANY_TARGET_LISTS = 4
+
 
 class Failure(NamedTuple):
     """A binary's units that do not load on some of the named GPUs, for one cause."""
@@ -76,3 +78,8 @@ def gencode_for(binary: Binary, gpus: Iterable[Gpu]) -> str:
 
 def names_a_gpu(kernel: str) -> bool:
     return re.search(r"(?i)sm_?\d\d|volta|turing|ampere|hopper|blackwell", kernel) is not None
+
+
+def builds_for_single_gpus(binary: Binary) -> bool:
+    """A missed flag makes two lists of targets in a file. It takes intent to make this many."""
+    return len(binary.target_lists) >= _MANY_TARGET_LISTS

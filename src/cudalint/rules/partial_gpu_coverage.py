@@ -6,10 +6,15 @@ from cudalint.model.coverage import Coverage
 from cudalint.model.driver import NO_KERNEL_IMAGE, choose
 from cudalint.model.scene import Group, Scene
 from cudalint.platform import Gpu
-from cudalint.rules.gpu_failures import Failure, failures, gencode_for, names_a_gpu, targets_of
+from cudalint.rules.gpu_failures import (
+    Failure,
+    builds_for_single_gpus,
+    failures,
+    gencode_for,
+    names_a_gpu,
+    targets_of,
+)
 from cudalint.rules.match import Match, counted
-
-_MANY_TARGET_LISTS = 4
 
 
 def check(scene: Scene) -> Iterator[Match]:
@@ -51,7 +56,7 @@ def _looks_specialised(binary: Binary, unit: Unit, in_package: bool) -> bool:
     """Whether the author seems to have chosen this unit's GPUs, rather than missed a flag."""
     return (
         any(image.suffix for image in unit.images)
-        or len(binary.target_lists) >= _MANY_TARGET_LISTS
+        or builds_for_single_gpus(binary)
         or any(map(names_a_gpu, unit.kernels))
         or (in_package and _only_lacks_old_gpus(binary, unit))
     )
