@@ -45,7 +45,7 @@ def analyse_link(words: Sequence[str], settings: Settings) -> Analysis:
         # NVIDIA's own libraries take part in the link, but are not the user's to fix.
         own = [given.binary for given in link.inputs if not providers.is_nvidia_library(given.binary.path)]
         libraries = [library for library in link.libraries if not library.is_stub_driver]
-        search.named = {name: found[0] for name, found in programs.by_library_name(libraries).items()}
+        search.named = programs.by_library_name(libraries)
         processes = programs.named_processes(libraries, [], search, settings) if command.host_link else ()
         return Scene(settings, own, [], list(map(Runtimes, processes)), [link]), limits
 
@@ -97,8 +97,8 @@ def _file_scene(inputs: Inputs, workspace: Workspace, settings: Settings, progre
     search = LibrarySearch(settings, workspace.dependency)
     # A link is given the stub on purpose; it says nothing of what the loader will find.
     loadable = [module for module in _modules(named) if not (links and module.is_stub_driver)]
-    answering = programs.by_library_name([*preloaded, *(() if settings.separate else loadable)])
-    search.named = {name: found[0] for name, found in answering.items()}
+    answering = programs.by_library_name(() if settings.separate else loadable)
+    search.named = answering | programs.by_library_name(preloaded)
     search.nearby = programs.by_library_name(
         module for module in _modules(members) if not module.is_stub_driver
     )

@@ -33,7 +33,13 @@ class Binary:
     def units(self) -> list[Unit]:
         """Every container, in file order."""
         units = list(self._find_units())
-        unpacked = sum(image.start + image.size for unit in units for image in unit.images)
+        # An image that shares a stream is reached by unpacking that stream.
+        sizes = [image.stream.size for unit in units for image in unit.images if image.stream.codec != "none"]
+        if (largest := max(sizes, default=0)) > limits.IMAGE_BYTES:
+            raise self.source.error(
+                f"an image unpacks to {largest} bytes, over the limit of {limits.IMAGE_BYTES}"
+            )
+        unpacked = sum(sizes)
         limit = max(
             limits.ALL_IMAGE_BYTES, limits.EXPANSION * sum({u.source: u.source.size for u in units}.values())
         )

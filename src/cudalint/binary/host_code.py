@@ -106,9 +106,15 @@ class HostCode:
     def _starts(self) -> tuple[int, Sequence[int]]:
         """A base address, and the sorted distances from it at which functions start."""
         section = self._elf.by_name.get(".eh_frame_hdr")
+        known = set(self.constructors)
         if section and (index := self._elf.data(section)).startswith(_UNWIND_INDEX):
-            return section.address, elf.words("i", index)[3::2]
-        known = {*self._elf.symbols.values, *self._dynamic.symbols.values, *self.constructors}
+            base, starts = section.address, elf.words("i", index)[3::2]
+            # The C library's own constructor has no entry. Any other was compiled without unwind tables.
+            listed = (starts[bisect_right(starts, at - base) - 1] == at - base for at in known if starts)
+            if sum(listed) >= len(known) - 1:
+                return base, starts
+            known.update(base + start for start in starts)
+        known.update(self._elf.symbols.values, self._dynamic.symbols.values)
         return 0, sorted(filter(self.is_code, known))
 
     def function_at(self, address: int) -> int:

@@ -49,6 +49,15 @@ class Module(HostFile):
     def limits(self) -> str:
         if not self.code.readable:
             return "cudalint cannot read this processor's code, so the rules on launches do not apply"
+        unread = [
+            unit
+            for unit in self.units
+            if unit.wrapper and unit.role != "linked" and not unit.registration.kernels
+        ]
+        if any(unit.kernels and not self.dynamic.export_names.isdisjoint(unit.kernels) for unit in unread):
+            return (
+                "cudalint cannot follow how it registers its kernels, so the rules on launches do not apply"
+            )
         return super().limits
 
     def _pointee(self, section: elf.Section, offset: int, stored: int) -> tuple[elf.Section, int] | None:

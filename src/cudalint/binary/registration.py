@@ -133,7 +133,7 @@ class RegistrationReader:
                 end = block.find("\0")
             name = block[address - first : end] if end >= 0 else self._long_name(address)
             if name.startswith("_Z") or name.replace("$", "_").isidentifier():
-                named[name] = hosts[address]
+                named[name if len(name) < _USUAL_NAME else self._module.elf.counted(name)] = hosts[address]
         return named
 
     def _long_name(self, address: int) -> str:

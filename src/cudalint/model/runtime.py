@@ -227,6 +227,18 @@ class Runtimes:
             if module.host_address(address) in live or slots.get(name) in by_address
         }
 
+    def bypasses(self, module: Module, units: Iterable[Unit]) -> bool:
+        """Whether interposition leaves none of these units' kernels to be launched from the module's own images."""
+        collisions = self.collisions(module)
+        if not collisions and not any(self.interposed_launchers(module)):
+            return False
+        shared = {collision.kernel for collision in collisions if self.shared_by(module, collision.winner)}
+        return all(
+            unit.registration.kernels
+            and not self.launched(module, unit, unit.registration.kernels.keys() - shared)
+            for unit in units
+        )
+
     def identity(self, module: Module, registered: int) -> tuple[Module, int]:
         """The host address under which a module registers a kernel or variable, once the loader has bound it."""
         slot = module.slot_symbol(registered)

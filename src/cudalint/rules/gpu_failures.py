@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cudalint import platform
-from cudalint.binary import Binary, Unit
+from cudalint.binary import Binary, Module, Unit
 from cudalint.model.coverage import Coverage
 from cudalint.model.driver import Cause
 from cudalint.model.scene import Scene
@@ -57,6 +57,17 @@ def has_stand_in(scene: Scene, failure: Failure) -> bool:
     """Whether, for each of the GPUs, its collection has another build of the same code that runs."""
     others = scene.alternatives(failure.binary)
     return all(any(scene.coverage(other, gpu.capability).running for other in others) for gpu in failure.gpus)
+
+
+def is_bypassed(scene: Scene, failure: Failure) -> bool:
+    """Whether every launch of the failing kernels runs another module's, in each process that loads the binary."""
+    module = failure.binary
+    programs = [program for program in scene.programs if module in program.process.chains]
+    return (
+        isinstance(module, Module)
+        and bool(programs)
+        and all(p.bypasses(module, failure.units) for p in programs)
+    )
 
 
 def targets_of(units: Iterable[Unit]) -> str:

@@ -1,14 +1,15 @@
 from collections.abc import Iterator
 
 from cudalint.model.scene import Scene
-from cudalint.rules.gpu_failures import Failure, failures, gencode_for, has_stand_in, targets_of
+from cudalint.rules.gpu_failures import Failure, failures, gencode_for, has_stand_in, is_bypassed, targets_of
 from cudalint.rules.match import Match
 
 
 def check(scene: Scene) -> Iterator[Match]:
     for failure in failures(scene, "no-image", lambda coverage: coverage.nothing_runs):
+        is_variant = has_stand_in(scene, failure) or _is_add_on(scene, failure)
         yield Match(
-            "variant" if has_stand_in(scene, failure) or _is_add_on(scene, failure) else "none",
+            "variant" if is_variant else "bypassed" if is_bypassed(scene, failure) else "none",
             [(failure.binary, f"has code for {targets_of(failure.units)}")],
             symbols=failure.kernels,
             subjects=map(str, failure.gpus),

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from cudalint import platform
 from cudalint.model.scene import Scene
-from cudalint.rules.gpu_failures import failures, gencode_for, has_stand_in, targets_of
+from cudalint.rules.gpu_failures import failures, gencode_for, has_stand_in, is_bypassed, targets_of
 from cudalint.rules.match import Match, version_text
 
 
@@ -14,7 +14,9 @@ def check(scene: Scene) -> Iterator[Match]:
             outcome.image.version for outcome in outcomes if outcome.cause == "ptx-too-new" and outcome.image
         )
         branch = platform.branch_for_ptx(isa)
-        total = any(coverage.nothing_runs for coverage in coverages) and not has_stand_in(scene, failure)
+        total = any(coverage.nothing_runs for coverage in coverages) and not (
+            has_stand_in(scene, failure) or is_bypassed(scene, failure)
+        )
         values = {
             "isa": version_text(isa),
             "driver": scene.settings.driver,
