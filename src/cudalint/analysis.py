@@ -60,7 +60,7 @@ def _judge(
         while True:
             try:
                 scene, skipped = build()
-                read_ahead(scene.binaries)
+                read_ahead(scene.binaries, meanwhile=scene.bind_symbols)
                 findings = run_rules(scene, progress)
                 findings = add_source_lines(findings, {binary.name: binary for binary in workspace.binaries})
                 checked = [CheckedFile(b.name, b.kind, len(b.units), len(b.kernels)) for b in scene.binaries]

@@ -22,25 +22,35 @@ _MOST_WORKERS = 8
 _BATCHES = 256
 
 
-def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], size: int) -> list[Result]:
-    """`map`. `size` is about how many bytes the work reads or unpacks. Results must be plain data."""
+def in_parallel(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    size: int,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> list[Result]:
+    """`map`. `size` is about how many bytes the work reads or unpacks. Results must be plain data.
+
+    If there are workers, this process runs `meanwhile` before it joins them: work whose results cannot travel.
+    """
     workers = (
         min(_usable_cores(), _MOST_WORKERS, len(items), 1 + size // _WORTH_A_FORK)
         if size >= _WORTH_A_FORK
         else 1
     )
-    results = _shared_out(work, items, workers) if workers > 1 else {}
+    results = _shared_out(work, items, workers, meanwhile) if workers > 1 else {}
     return [results[index] if index in results else work(item) for index, item in enumerate(items)]
 
 
-def remember(facts: Sequence[tuple[object, Sequence[str]]], size: int) -> None:
+def remember(
+    facts: Sequence[tuple[object, Sequence[str]]], size: int, meanwhile: Callable[[], object]
+) -> None:
     """Compute these objects' cached properties ahead, if that is worth sharing among the cores."""
 
     def compute(fact: tuple[object, Sequence[str]]) -> dict[str, object]:
         return {name: getattr(fact[0], name) for name in fact[1]}
 
     if size >= _WORTH_A_FORK:
-        for (owner, _), values in zip(facts, in_parallel(compute, facts, size), strict=True):
+        for (owner, _), values in zip(facts, in_parallel(compute, facts, size, meanwhile), strict=True):
             vars(owner).update(values)
 
 
@@ -55,7 +65,9 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _shared_out(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> dict[int, Result]:
+def _shared_out(
+    work: Callable[[Item], Result], items: Sequence[Item], workers: int, meanwhile: Callable[[], object]
+) -> dict[int, Result]:
     import pickle
 
     assert sys.platform == "linux"
@@ -88,6 +100,7 @@ def _shared_out(work: Callable[[Item], Result], items: Sequence[Item], workers: 
                     children[os.fork() or serve(reply)] = replies
                 finally:
                     os.close(reply)
+        meanwhile()
         results = dict(take())
         for replies in children.values():
             with open(replies, "rb", closefd=False) as pipe, suppress(EOFError, pickle.UnpicklingError):

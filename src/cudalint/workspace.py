@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from cudalint.binary import Archive, Binary, Module, open_binary
 from cudalint.binary.unit import COSTLY_FACTS
@@ -93,7 +93,7 @@ def _validate(binary: Binary) -> None:
         raise binary.source.error(damaged[0].damage)
 
 
-def read_ahead(binaries: Sequence[Binary]) -> None:
+def read_ahead(binaries: Sequence[Binary], meanwhile: Callable[[], object] = lambda: None) -> None:
     """Gather, on all cores, the costly facts that every check needs."""
     facts: list[tuple[object, Sequence[str]]] = []
     for binary in binaries:
@@ -104,4 +104,4 @@ def read_ahead(binaries: Sequence[Binary]) -> None:
             else []
         )
         binary.is_read = True
-    remember(facts, sum(binary.source.size for binary in binaries if binary.units) // 2)
+    remember(facts, sum(binary.source.size for binary in binaries if binary.units) // 2, meanwhile)

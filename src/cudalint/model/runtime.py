@@ -69,6 +69,7 @@ class Runtimes:
         self.process = process
         self._reachability = Reachability(process)
         self._runtimes: dict[Module, Runtime | None] = {}
+        self._imports: dict[Module, list[tuple[int, Definition, bool]]] = {}
         self._collisions: dict[Module, list[Collision]] = {}
 
     def of(self, module: Module) -> Runtime | None:
@@ -174,14 +175,8 @@ class Runtimes:
     def foreign_uses(self, module: Module) -> Iterator[ForeignUse]:
         """Only those that cannot work: across two runtimes, or by an address that was never registered."""
         found: dict[int, ForeignUse] = {}
-        for number, (owner, symbol), own_address in self._bound_to_device_code(module):
+        for number, (owner, symbol), own_address in self.imports_of_device_code(module):
             is_kernel = symbol.kind == elf.STT_FUNC
-            # An executable may have an address of its own for a library's symbol, even with one runtime.
-            if not own_address and self.shared_by(module, owner):
-                continue
-            # Only -dc code can export a device variable.
-            if not (launches.may_be_stub(owner, symbol.value) if is_kernel else owner.object_ids):
-                continue
             for unit, name in (owner.stubs if is_kernel else owner.shadows).get(symbol.value, ())[:1]:
                 registered = (unit.registration.kernels if is_kernel else unit.registration.variables)[name]
                 slot = owner.slot_symbol(registered)
@@ -191,6 +186,23 @@ class Runtimes:
         called = {use.symbol for use in self.live_uses(module, found) if use.is_call}
         for number, use in found.items():
             yield use._replace(called=number in called and not use.second_address)
+
+    def imports_of_device_code(self, module: Module) -> list[tuple[int, Definition, bool]]:
+        """Those of `_bound_to_device_code` that may be a kernel or a variable which its runtime does not know."""
+        if module not in self._imports:
+            self._imports[module] = [
+                (number, Definition(owner, symbol), own_address)
+                for number, (owner, symbol), own_address in self._bound_to_device_code(module)
+                # An executable may have an address of its own for a library's symbol, even with one runtime.
+                if own_address or not self.shared_by(module, owner)
+                # Only -dc code can export a device variable.
+                if (
+                    launches.may_be_stub(owner, symbol.value)
+                    if symbol.kind == elf.STT_FUNC
+                    else owner.object_ids
+                )
+            ]
+        return self._imports[module]
 
     def _bound_to_device_code(self, module: Module) -> Iterator[tuple[int, Definition, bool]]:
         """Its symbols that a module with device code defines, and whether it has its own address for each."""

@@ -69,6 +69,13 @@ class Scene:
         """Each module of each process."""
         return ((program, module) for program in self.programs for module in program.process.chains)
 
+    def bind_symbols(self) -> None:
+        """Do the loader's share of the work now. It needs nothing of the device code."""
+        for program, module in self.modules():
+            program.imports_of_device_code(module)
+            if module.has_device_code:
+                program.process.interposed(module)
+
     @cached_property
     def direct_needs(self) -> list[Module]:
         """The unnamed libraries that an executable links to itself: where these fail, the program does."""
