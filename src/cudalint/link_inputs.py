@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from glob import glob
 
 from cudalint.errors import InputError
@@ -21,7 +22,8 @@ from cudalint.model.search import LibrarySearch
 from cudalint.workspace import Workspace
 
 _RELEASE_MARK = b"Cuda compilation tools, release "
-_WRAPPED_PROGRAM = re.compile(rb"(/[^\s\"']*/nv(?:cc|link))[\s\"']")
+_WRAPPED_PROGRAM = re.compile(rb"(/[^\s\"']*/(?:nvcc|nvlink|gcc|g\+\+)(?:-\d+)?)[\s\"']")
+_AS_NEEDED_SPEC = b"%{!fsanitize=*:--as-needed}"
 
 
 def read_link(
@@ -29,7 +31,7 @@ def read_link(
 ) -> tuple[Link, list[Skipped]]:
     """The link, and what could not be taken into account."""
     toolkit, home = _toolkit_of(command.program) if command.is_nvcc else (None, "")
-    folders = [*command.library_paths, *os.environ.get("LIBRARY_PATH", "").split(os.pathsep)]
+    folders = [*filter(None, os.environ.get("LIBRARY_PATH", "").split(os.pathsep))]
     if home:
         folders += [f"{home}/lib64", f"{home}/lib", *glob(f"{home}/targets/*/lib")]
     limits = [
@@ -39,15 +41,18 @@ def read_link(
         limits.append(Skipped(command.program, "was not found, so its version is not known", False))
     # Host sources define neither device symbols nor CUDA's own.
     inputs, not_found = [], [source for source in command.sources if source.endswith(".cu")]
+    default_as_needed = _defaults_to_as_needed(command)
     implicit = list(_implicit_libraries(command))
     for given in (*command.inputs, *implicit):
-        path = _find_library(given, [*filter(None, folders)], search) if given.is_library else given.name
+        path = _find_library(given, command, folders, search) if given.is_library else given.name
         # What -l finds may be a linker script, as libc.so is.
         binary = path and workspace.input(
             InputFile(path, path), not given.is_library and not _is_script(path)
         )
         if binary:
-            inputs.append(Input(binary, given.whole_archive, given.group, given.host_only))
+            as_needed = default_as_needed if given.as_needed is None else given.as_needed
+            host_only = given.host_only or _hidden_from_nvlink(given, command)
+            inputs.append(Input(binary, given.whole_archive, given.group, host_only, as_needed))
             continue
         name = _file_names(given)[0] if given.is_library else os.path.basename(given.name)
         not_found.append(name)
@@ -69,14 +74,27 @@ def _file_names(library: LinkInput) -> list[str]:
     return [f"lib{library.name}{suffix}" for suffix in ((".a",) if library.static else (".so", ".a"))]
 
 
-def _find_library(library: LinkInput, folders: list[str], search: LibrarySearch) -> str | None:
+def _find_library(
+    library: LinkInput, command: LinkCommand, folders: list[str], search: LibrarySearch
+) -> str | None:
     names = _file_names(library)
-    if providers.is_system_library(names[0]):
-        return None
-    candidates = [os.path.join(folder, name) for folder in folders for name in names]
-    for machine in (elf.EM_X86_64, elf.EM_AARCH64):
-        candidates += [path for name in names for path in search.system_paths(name, machine)]
+    candidates = [os.path.join(folder, name) for folder in command.library_paths for name in names]
+    # The system's own libraries are not worth reading, but a user's library may have the name of one.
+    if not providers.is_system_library(names[0]):
+        candidates += [os.path.join(folder, name) for folder in folders for name in names]
+        for machine in (elf.EM_X86_64, elf.EM_AARCH64):
+            candidates += [path for name in names for path in search.system_paths(name, machine)]
     return next(filter(os.path.isfile, candidates), None)
+
+
+def _hidden_from_nvlink(given: LinkInput, command: LinkCommand) -> bool:
+    """nvlink does not know -l:FILE, and a shared library in any folder keeps it from looking for an archive."""
+    shared = (os.path.join(folder, f"lib{given.name}.so") for folder in command.library_paths)
+    return (
+        command.is_nvcc
+        and given.is_library
+        and (given.name.startswith(":") or any(map(os.path.isfile, shared)))
+    )
 
 
 def _is_script(path: str) -> bool:
@@ -89,23 +107,32 @@ def _is_script(path: str) -> bool:
         return False
 
 
-def _toolkit_of(program: str) -> tuple[Toolkit | None, str]:
-    """The release and the home of an nvcc. Distributions put a shell script in its place, which names the real one."""
+def _driver(program: str) -> Source | None:
+    """The compiler's own file. Distributions put a shell script in its place, which names the real one."""
     path = shutil.which(program) or ""
     for _ in range(3):
-        try:
-            source = Source.open(path, path)
-            head = source.peek(0, 8192)
-            mark = source.find(_RELEASE_MARK)
-            release = (
-                re.match(rb"(\d+)\.(\d+)", source.peek(mark + len(_RELEASE_MARK), 8)) if mark >= 0 else None
-            )
-        except InputError:
-            break
-        if release:
-            return (int(release[1]), int(release[2])), os.path.dirname(
-                os.path.dirname(os.path.realpath(path))
-            )
-        wrapped = _WRAPPED_PROGRAM.search(head) if head.startswith(b"#!") else None
+        source = Source.open(path, path)
+        head = source.peek(0, 8192)
+        if not head.startswith(b"#!"):
+            return source
+        wrapped = _WRAPPED_PROGRAM.search(head)
         path = os.fsdecode(wrapped[1]) if wrapped else ""
+    return None
+
+
+def _toolkit_of(program: str) -> tuple[Toolkit | None, str]:
+    """The release and the home of an nvcc."""
+    with suppress(InputError):
+        if (driver := _driver(program)) and (mark := driver.find(_RELEASE_MARK)) >= 0:
+            release = re.match(rb"(\d+)\.(\d+)", driver.peek(mark + len(_RELEASE_MARK), 8))
+            home = os.path.dirname(os.path.dirname(os.path.realpath(driver.name)))
+            return ((int(release[1]), int(release[2])), home) if release else (None, "")
     return None, ""
+
+
+def _defaults_to_as_needed(command: LinkCommand) -> bool:
+    """Debian's and Ubuntu's GCC pass --as-needed by themselves, and the rule that does so is text in the program."""
+    with suppress(InputError):
+        driver = _driver(command.program) if command.order_matters and not command.sanitized else None
+        return driver is not None and driver.find(_AS_NEEDED_SPEC) >= 0
+    return False

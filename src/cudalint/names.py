@@ -3,21 +3,15 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-# The demangler recurses natively, so a deeper name could overflow its stack. Real names reach 2,500 bytes.
-LONGEST_DEMANGLED = 8192
+from cudalint.demangler import Demangler
+
+_demangler = Demangler()
 
 
 @lru_cache(maxsize=4096)
 def demangle(name: str) -> str:
     """The C++ spelling of a mangled name; any other name unchanged."""
-    if not name.startswith("_Z") or len(name) > LONGEST_DEMANGLED or not name.isascii():
-        return name
-    import pycxxfilt
-
-    try:
-        return pycxxfilt.demangle(name) or name
-    except ValueError:
-        return name
+    return (name.startswith("_Z") and _demangler.demangle(name)) or name
 
 
 def shorten(text: str, width: int = 72) -> str:

@@ -22,10 +22,18 @@ class Archive(Binary):
         return list(self._read())
 
     def _read(self) -> Iterator[ObjectFile | InputError]:
-        for name, contents in ar.members(self.source):
+        inner_archives: dict[str, dict[int, Source | None]] = {}
+        # A thin archive could name one large file many times over.
+        for name, contents, offset in dict.fromkeys(ar.members(self.source)):
             try:
                 path = self.path if contents else os.path.join(os.path.dirname(self.path), name)
                 source = contents or Source.open(path, ar.member_name(self.source, name))
+                if offset and not contents:
+                    if name not in inner_archives:
+                        inner_archives[name] = {inner.offset: inner.contents for inner in ar.members(source)}
+                    if (inner := inner_archives[name].get(offset)) is None:
+                        raise source.error("has changed since the thin archive was made")
+                    source = inner
                 # Archives also hold what no CUDA compiler makes, such as Rust metadata and import stubs.
                 if elf.is_supported(source.peek(0, 8)):
                     file = elf.Elf(source)

@@ -85,8 +85,11 @@ class HostFile(Binary):
                     role: Role = "relocatable" if name == _RELOCATABLE_SECTION else "whole"
                     units[container.offset] = Unit(self.source, container, role)
         wrapped: list[Unit] = []
+        wrapped_bytes = 0
         for address, version, pointee in self._wrappers():
             unit = self._unit_at(units, pointee)
+            wrapped_bytes += unit.container.size if unit.wrapper is None else 0
+            self.elf.require_apart(wrapped_bytes, "fatbins")
             unit.wrapper = address
             unit.find_registration = self._registration_of
             if version == _LINKED_VERSION:

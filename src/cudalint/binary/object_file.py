@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudalint.binary.host_file import HostFile
+from cudalint.binary.host_file import WRAPPER_SECTION, HostFile
 from cudalint.binary.unit import NOTHING_REGISTERED, Registration, Unit
 from cudalint.formats import elf
 from cudalint.formats.source import text
@@ -10,6 +10,7 @@ from cudalint.lazy import cached_property
 
 # These count from the end of their instruction, so their addend is 4 short of the address.
 _X86_RELATIVE = (2, 4, 9, 41, 42)
+_CALLS = (2, 4, 41, 282, 283)  # On x86-64, then on AArch64.
 _REGISTER_KERNEL = "__cudaRegisterFunction"
 _REGISTER_VARIABLE = ("__cudaRegisterVar", "__cudaRegisterManagedVar")
 
@@ -57,14 +58,24 @@ class ObjectFile(HostFile):
         return self.elf[symbol.section], symbol.value + relocation.addend + bias
 
     def _pointee(self, section: elf.Section, offset: int, stored: int) -> tuple[elf.Section, int] | None:
-        relocations = self.elf.relocations_for(self.elf.sections.index(section))
-        return next(
-            (self._target(relocation) for relocation in relocations if relocation.offset == offset), None
-        )
+        relocation = self._wrapper_relocations.get((section, offset))
+        return self._target(relocation) if relocation else None
+
+    @cached_property
+    def _wrapper_relocations(self) -> dict[tuple[elf.Section, int], elf.Relocation]:
+        return {
+            (section, relocation.offset): relocation
+            for section in self.elf.sections_named(WRAPPER_SECTION)
+            for relocation in self.elf.relocations_for(self.elf.sections.index(section))
+        }
+
+    @cached_property
+    def _compiled_units(self) -> list[Unit]:
+        return [unit for unit in self.units if unit.wrapper is not None and unit.role != "linked"]
 
     def _registration_of(self, unit: Unit) -> Registration:
         """Each registering call follows a reference to the name that it registers."""
-        if [other for other in self.units if other.wrapper is not None and other.role != "linked"] != [unit]:
+        if self._compiled_units != [unit]:
             return NOTHING_REGISTERED
         kernels: dict[str, int] = {}
         variables: dict[str, int] = {}
@@ -78,9 +89,11 @@ class ObjectFile(HostFile):
             if section.flags & elf.SHF_EXECINSTR and not section.flags & elf.SHF_GROUP:
                 relocations = self.elf.relocations_for(number)
                 for index, relocation in enumerate(relocations):
-                    if relocation.symbol in calls and (
-                        name := self._last_string(relocations[max(0, index - 6) : index])
-                    ):
+                    if relocation.symbol not in calls:
+                        continue
+                    if relocation.type not in _CALLS:  # The calls go through a register, and leave no mark.
+                        return NOTHING_REGISTERED
+                    if name := self._last_string(relocations[max(0, index - 6) : index]):
                         calls[relocation.symbol][name] = 0
         return Registration(kernels, variables)
 
@@ -91,5 +104,5 @@ class ObjectFile(HostFile):
                 if section.type == elf.SHT_PROGBITS and not section.flags & (
                     elf.SHF_WRITE | elf.SHF_EXECINSTR
                 ):
-                    return elf.string_at(self.elf.contents(section), offset)
+                    return self.elf.counted(elf.string_at(self.elf.contents(section), offset))
         return ""

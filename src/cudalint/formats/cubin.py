@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Set
+from itertools import islice
 
 from cudalint.formats import elf, sass
 from cudalint.formats.device_code import Toolkit, Variable
@@ -22,6 +24,7 @@ _ARCH_OPTION = re.compile(rb"-arch sm_\d+([af])")
 _CODE_SECTION = b"\0.text."
 _PARAMETER_SECTION = b"\0.nv.constant0."
 _FIRST_NAME = b"\0.shstrtab\0"
+_MOST_NAME_PIECES = 256
 
 
 def architecture(header: elf.Header) -> int:
@@ -35,7 +38,7 @@ def _section_names(pieces: Iterable[bytes]) -> Iterator[bytes]:
     directly spares unpacking nine tenths of the image. The symbols' names follow, and begin in the same way.
     """
     unfinished = b""
-    for number, piece in enumerate(pieces):
+    for number, piece in enumerate(islice(pieces, _MOST_NAME_PIECES)):
         if not number and not piece.startswith(_FIRST_NAME, elf.HEADER_BYTES):
             return
         names = unfinished + piece[0 if number else elf.HEADER_BYTES + 1 :]
@@ -78,6 +81,7 @@ class Cubin:
         if self.elf.header.machine != elf.EM_CUDA:
             raise source.error("an image that should be a cubin is not one")
         self.arch = architecture(self.elf.header)
+        self._relocations: dict[int, list[elf.Relocation]] = {}
 
     @cached_property
     def _tool_notes(self) -> bytes:
@@ -112,7 +116,9 @@ class Cubin:
 
     @cached_property
     def _functions(self) -> dict[str, elf.Symbol]:
-        return {symbol.name: symbol for symbol in self._symbols_of_kind(elf.STT_FUNC) if symbol.defined}
+        functions = {symbol.name: symbol for symbol in self._symbols_of_kind(elf.STT_FUNC) if symbol.defined}
+        self.elf.require_apart(sum(symbol.size for symbol in functions.values()), "functions")
+        return functions
 
     @cached_property
     def kernels(self) -> dict[str, elf.Symbol]:
@@ -120,11 +126,14 @@ class Cubin:
 
     @cached_property
     def _variables(self) -> dict[str, elf.Symbol]:
-        return {
+        variables = {
             symbol.name: symbol
             for symbol in self._symbols_of_kind(*_VARIABLE_KINDS)
             if symbol.defined and symbol.size and self._section_name(symbol) in _VARIABLE_SECTIONS
         }
+        stored = (min(s.size, self.elf.contents(self.elf[s.section]).size) for s in variables.values())
+        self.elf.require_apart(sum(stored), "variables")
+        return variables
 
     def _section_name(self, symbol: elf.Symbol) -> str:
         return self.elf.name_of(self.elf[symbol.section]) if symbol.section < self.elf.section_count else ""
@@ -158,13 +167,17 @@ class Cubin:
 
     def _references(self, name: str) -> set[str]:
         symbol = self._functions.get(name) or self._variables.get(name)
-        if symbol is None or symbol.section >= self.elf.section_count:
+        if symbol is None:
             return set()
-        return {
-            self.elf.symbols[relocation.symbol].name
-            for relocation in self.elf.relocations_for(symbol.section)
-            if symbol.value <= relocation.offset < symbol.value + symbol.size
-        }
+        if symbol.section not in self._relocations:
+            self._relocations[symbol.section] = self.elf.relocations_for(symbol.section)
+        relocations = self._relocations[symbol.section]
+        first, end = (bisect_left(relocations, (at,)) for at in (symbol.value, symbol.value + symbol.size))
+        return {self._symbol_names.get(relocation.symbol, "") for relocation in relocations[first:end]}
+
+    @cached_property
+    def _symbol_names(self) -> dict[int, str]:
+        return self.elf.symbols.names(range(self.elf.symbols.count))
 
     @property
     def empty_kernels(self) -> list[str]:
@@ -185,10 +198,18 @@ class Cubin:
             for _, bank, offset in sass.constant_operands(self._contents(symbol), self.arch)
         }
 
+    @cached_property
+    def _addressed(self) -> set[str]:
+        """The symbols whose address its code takes: directly, or from the bank of addresses."""
+        bank = self.elf.by_name.get(".nv.constant4")
+        slots = self.elf.relocations_for(self.elf.number_of[bank]) if bank else []
+        read = [slot for slot in slots if (sass.ADDRESS_CONSTANTS, slot.offset) in self._constants_used]
+        return {self._symbol_names.get(slot.symbol, "") for slot in read}.union(
+            *map(self._references, self._functions)
+        )
+
     def uses(self, variable: str) -> bool:
         symbol = self._variables[variable]
-        if any(variable in self._references(function) for function in self._functions):
-            return True
         if self._section_name(symbol) == ".nv.constant3" and any(
             bank == sass.USER_CONSTANTS
             and (
@@ -197,10 +218,4 @@ class Cubin:
             for bank, offset in self._constants_used
         ):
             return True
-        addresses = self.elf.by_name.get(".nv.constant4")
-        slots = self.elf.relocations_for(self.elf.sections.index(addresses)) if addresses else []
-        return any(
-            (sass.ADDRESS_CONSTANTS, slot.offset) in self._constants_used
-            for slot in slots
-            if self.elf.symbols[slot.symbol].name == variable
-        )
+        return variable in self._addressed

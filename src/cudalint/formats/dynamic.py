@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import compress
 from typing import NamedTuple
 
+from cudalint import limits
 from cudalint.formats import elf
 from cudalint.formats.elf import Elf, Symbol, words
 from cudalint.lazy import cached_property
@@ -21,6 +22,7 @@ _SHT_GNU_HASH, _SHT_VERDEF, _SHT_VERNEED, _SHT_VERSYM = 0x6FFFFFF6, 0x6FFFFFFD, 
 _HIDDEN_VERSION = 0x8000
 _MOST_VERSIONS = 0x8000
 _RELA_BYTES = 24
+_LOWEST_BIT, _ENDLESS_CHAIN = b"\0\1" * 128, bytes(256)
 _SET_LOWEST_BIT = bytes(byte | 1 for byte in range(256))
 
 _VERDEF = struct.Struct("<HHHHIII")
@@ -65,7 +67,12 @@ class Dynamic:
 
     @cached_property
     def needed(self) -> list[str]:
-        return self._texts(_DT_NEEDED)
+        names = self._texts(_DT_NEEDED)
+        if (searches := len(names) * len(self.runpath or self.rpath)) > limits.SEARCHES:
+            raise self._elf.source.error(
+                f"its needs take {searches} searches, over the limit of {limits.SEARCHES}"
+            )
+        return names
 
     @cached_property
     def soname(self) -> str | None:
@@ -113,7 +120,11 @@ class Dynamic:
             _HASH_HEADER, 0, "the hash table"
         )
         table = words("I", self._elf.data(section))[4 + 2 * filter_words :]
-        return (first, table[:buckets], table[buckets:]) if 0 < buckets <= len(table) else None
+        # A table whose chains do not end would make each lookup read it all.
+        endless = _ENDLESS_CHAIN in table[buckets:].tobytes()[::4].translate(_LOWEST_BIT)
+        return (
+            (first, table[:buckets], table[buckets:]) if 0 < buckets <= len(table) and not endless else None
+        )
 
     @cached_property
     def _numbers_by_name(self) -> dict[str, list[int]]:

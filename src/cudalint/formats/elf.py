@@ -121,6 +121,7 @@ class SymbolTable:
     def __init__(self, elf: Elf, section: Section | None) -> None:
         self._elf = elf
         self._section = section
+        elf.require_few(section.size // _SYMBOL.size if section else 0, "symbols")
         self._data = elf.data(section) if section else b""
         self.count = len(self._data) // _SYMBOL.size
         self._data = self._data[: self.count * _SYMBOL.size]
@@ -244,6 +245,7 @@ class Elf:
         self._types = words("I", self._table)[1::16]
         self.section_count: int = count
         self._strings: dict[int, Strings] = {}
+        self._name_bytes_left = limits.OVERLAP * source.size + limits.MIB
 
     def __getitem__(self, number: int) -> Section:
         if number >= self.section_count:
@@ -263,6 +265,10 @@ class Elf:
         names = self.section_names.many(section.name_offset for section in self.sections)
         return dict(zip(reversed(names), reversed(self.sections), strict=True))
 
+    @cached_property
+    def number_of(self) -> dict[Section, int]:
+        return {section: number for number, section in reversed(list(enumerate(self.sections)))}
+
     def sections_named(self, name: str) -> list[Section]:
         """An object file may have several of one name."""
         first = self.by_name.get(name)
@@ -274,11 +280,30 @@ class Elf:
 
     def require_complete(self) -> None:
         """Tools such as patchelf leave the section table in mid-file, where truncation does not reach it."""
-        end = max(
-            (section.offset + section.size for section in self.sections if section.type != SHT_NOBITS),
-            default=0,
+        stored = [section for section in self.sections if section.type != SHT_NOBITS]
+        self.source.require(0, max((s.offset + s.size for s in stored), default=0), "a section")
+        self.require_apart(sum(section.size for section in stored), "sections")
+        header = self.header
+        self.source.require(
+            header.segments_offset, header.segment_count * header.segment_size, "the segment table"
         )
-        self.source.require(0, end, "a section")
+
+    def require_apart(self, total_size: int, what: str) -> None:
+        """Parts that overlap would have the same bytes read over and over."""
+        if total_size > limits.OVERLAP * self.source.size:
+            raise self.source.error(f"corrupt: its {what} overlap")
+
+    def require_few(self, count: int, what: str) -> None:
+        most = limits.DEVICE_ENTRIES if self.header.machine == EM_CUDA else limits.HOST_ENTRIES
+        if count > most:
+            raise self.source.error(f"{count} {what}, over the limit of {most}")
+
+    def counted(self, name: str) -> str:
+        """A name that will be kept. Many can lie in the same bytes."""
+        self._name_bytes_left -= len(name)
+        if self._name_bytes_left < 0:
+            raise self.source.error("corrupt: its names overlap")
+        return name
 
     def name_of(self, section: Section) -> str:
         return self.section_names[section.name_offset]
@@ -305,7 +330,7 @@ class Elf:
 
     def string(self, section_number: int, offset: int) -> str:
         """One string, without reading the rest of a table that may hold megabytes."""
-        return string_at(self.contents(self[section_number]), offset)
+        return self.counted(string_at(self.contents(self[section_number]), offset))
 
     @cached_property
     def symbols(self) -> SymbolTable:
@@ -316,6 +341,7 @@ class Elf:
         count = max(0, section.size // layout.size - skip)
         if not count:
             return []
+        self.require_few(count, "relocations")
         data = self.contents(section).read(skip * layout.size, count * layout.size, "a relocation table")
         return [Relocation(*fields) for fields in layout.iter_unpack(data)]
 
@@ -324,6 +350,7 @@ class Elf:
         tables: dict[int, list[Section]] = {}
         for table in self.sections_of_type(SHT_RELA) + self.sections_of_type(SHT_REL):
             tables.setdefault(table.info, []).append(table)
+        self.require_apart(sum(table.size for found in tables.values() for table in found), "relocations")
         return tables
 
     def relocations_for(self, section_number: int) -> list[Relocation]:

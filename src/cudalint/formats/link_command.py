@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,13 @@ from cudalint import limits
 from cudalint.errors import InputError, UsageError
 from cudalint.formats.source import Source
 
-_LAUNCHERS = ("ccache", "sccache", "distcc", "env", "time", ":", "&&")
+_LAUNCHERS = ("ccache", "sccache", "distcc", "env", "time", "cd", ":", "&&")
+_COMMAND_ENDS = ("&&", "||", ";", "|", ">", ">>", "2>", "2>&1")
+_IGNORING = ("", "ignore-all", "ignore-in-object-files")
+_DEEPEST_NESTING = 50
+# Words as GCC reads them from a response file: a backslash protects the next character even between quotes.
+_QUOTED = r"""\\.|'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+_WORD = re.compile(rf"""(?:[^\s'"\\]++|{_QUOTED})++|(\S)""", re.DOTALL | re.ASCII)
 _SOURCE = re.compile(r"\.(cu|c|cc|cpp|cxx|C|s|S|f|f90|F90)$")
 _COMPILE_ONLY = ("-c", "-dc", "-dw", "--compile", "--device-c", "--device-w", "-ptx")
 _NVCC_SYNONYMS = {
@@ -27,22 +32,31 @@ _NVCC_SYNONYMS = {
 }  # fmt: skip
 _NVCC_FLAGS_LIKE_LIBRARIES = ("-lib", "-link", "-lineinfo", "-ltoir", "-lto")
 # Options whose value may be the next word, and so must not be taken for an input.
-_WITH_VALUE = frozenset(
-    "-l -L -o -I -D -U -B -T -e -u -x -z -h -m -F -include -isystem -idirafter -iquote -isysroot --sysroot "
-    "-target -MF -MT -MQ -Xassembler -Xpreprocessor -Xclang -Xlinker --param -rpath --rpath -R -rpath-link "
-    "--rpath-link -soname --soname --version-script -version-script --dynamic-list --exclude-libs --undefined "
-    "--wrap --defsym -Map --entry --script -plugin -plugin-opt -dynamic-linker --dynamic-linker "
-    "--dependency-file --unresolved-symbols --library --library-path --output".split()
+_HOST_OPTIONS = """
+    -l -L -o -I -D -U -B -T -e -u -x -z -h -m -F -include -isystem -idirafter -iquote -isysroot --sysroot
+    -target -MF -MT -MQ -Xassembler -Xpreprocessor -Xclang -Xlinker --param -rpath --rpath -R -rpath-link
+    --rpath-link -soname --soname --version-script -version-script --dynamic-list --exclude-libs
+    --undefined --wrap --defsym -Map --entry --script -plugin -plugin-opt -dynamic-linker --dynamic-linker
+    --dependency-file --unresolved-symbols --library --library-path --output --require-defined -y
+    --trace-symbol --export-dynamic-symbol --retain-symbols-file --hash-style -init -fini -Ttext -Tdata
+"""
+_WITH_VALUE = frozenset(_HOST_OPTIONS.split())
+_LONG_LINKER_OPTIONS = (
+    *("--whole-archive", "--no-whole-archive", "--start-group", "--end-group"),
+    *("--as-needed", "--no-as-needed", "--no-undefined"),
 )
-_NVCC_WITH_VALUE = frozenset(
-    "-gencode -arch -code -cudart -cudadevrt -Xcompiler -Xnvlink -optf -ccbin --compiler-bindir -Xptxas "
-    "--ptxas-options -Xfatbin -Xcudafe -Xcicc -Xarchive --archive-options -std --std -rdc "
-    "--relocatable-device-code -maxrregcount --maxrregcount -odir --output-directory -keep-dir --keep-dir -t "
-    "--threads -default-stream --default-stream -Werror --Werror -diag-suppress --diag-suppress --include-path "
-    "--define-macro --pre-include --system-include --x --machine --optimize -dopt --dopt -split-compile "
-    "--split-compile -compress-mode --compress-mode -target-dir --target-directory -ldir --libdevice-directory "
-    "-arbin --archiver-binary -time --time -ftz -fmad -prec-div -prec-sqrt".split()
-)
+_LINKER_FLAGS_WITHOUT_VALUE = ("-x", "-U")
+_NVCC_OPTIONS = """
+    -gencode -arch -code -cudart -cudadevrt -Xcompiler -Xnvlink -optf -ccbin --compiler-bindir -Xptxas
+    --ptxas-options -Xfatbin -Xcudafe -Xcicc -Xarchive --archive-options -std --std -rdc
+    --relocatable-device-code -maxrregcount --maxrregcount -odir --output-directory -keep-dir --keep-dir
+    -t --threads -default-stream --default-stream -Werror --Werror -diag-suppress --diag-suppress
+    --include-path --define-macro --pre-include --system-include --x --machine --optimize -dopt --dopt
+    -split-compile --split-compile -compress-mode --compress-mode -target-dir --target-directory -ldir
+    --libdevice-directory -arbin --archiver-binary -time --time -ftz -fmad -prec-div -prec-sqrt -cpu-arch
+    --cpu-arch --register-link-binaries
+"""
+_NVCC_WITH_VALUE = frozenset(_NVCC_OPTIONS.split())
 
 
 class LinkInput(NamedTuple):
@@ -55,6 +69,8 @@ class LinkInput(NamedTuple):
     """The archives of one group, counted from 1, are searched until nothing new is needed."""
     host_only: bool = False
     """Whether it is hidden from nvlink behind -Xlinker or -Xcompiler."""
+    as_needed: bool | None = None
+    """Whether a shared library is dropped unless an earlier input needs it; None for the compiler's default."""
 
 
 @dataclass
@@ -79,44 +95,66 @@ class LinkCommand:
     cudadevrt: bool = False
     allow_undefined: bool | None = None
     """None where the linker's default holds: yes in a shared library, no in an executable."""
-    order_matters: bool = True
+    linker: str = "bfd"
+    sanitized: bool = False
+    folder: str = ""
+    """Where the command starts by changing to, if it does."""
+
+    @property
+    def order_matters(self) -> bool:
+        """nvcc puts all inputs in one group, and the newer linkers go back to an archive by themselves."""
+        return not self.is_nvcc and self.linker in ("bfd", "gold")
 
 
 def parse(words: Sequence[str]) -> LinkCommand:
-    queue = deque(words)
+    """`words` may also be one whole line, as a build tool prints it."""
+    is_line = len(words) == 1 and not os.path.exists(words[0])
+    queue = deque(_words_of(words[0], "the link command") if is_line else words)
+    folder = ""
     while queue and (os.path.basename(queue[0]) in _LAUNCHERS or re.match(r"\w+=", queue[0])):
-        queue.popleft()
+        if queue.popleft() == "cd" and queue:
+            folder = os.path.join(folder, queue.popleft())
     if not queue or queue[0].startswith("-"):
         raise UsageError("the link command must begin with its program, such as nvcc or g++")
-    return _Parser(queue.popleft()).read(queue)
+    return _Parser(queue.popleft(), folder).read(queue)
 
 
 class _Parser:
-    def __init__(self, program: str) -> None:
+    def __init__(self, program: str, folder: str) -> None:
         name = os.path.basename(program)
         nvcc, nvlink = name.startswith("nvcc"), name.startswith("nvlink")
         self._command = LinkCommand(program, nvcc or nvlink, device_link=nvcc or nvlink, host_link=not nvlink)
-        self._command.order_matters = not nvcc and "lld" not in name and "mold" not in name
+        self._command.linker = _linker_named(name)
+        self._command.folder = folder
         self._command.cudart, self._command.cudadevrt = ("static", True) if nvcc else ("none", False)
         self._state = LinkInput("", False)
-        self._groups = 0
-        self._files_left = limits.RESPONSE_FILES
+        self._saved_states: list[LinkInput] = []
+        self._all_static = False
+        self._groups = self._depth = 0
+        self._files_left, self._bytes_left = limits.RESPONSE_FILES, limits.RESPONSE_BYTES
         self._arch: list[str] = []
         self._codes: list[str] = []
         self._generated: list[str] = []
 
     def read(self, words: deque[str]) -> LinkCommand:
         self._read_words(words, self._command.is_nvcc)
+        if self._all_static:
+            self._command.inputs = [given._replace(static=True) for given in self._command.inputs]
         targets = self._generated + (self._codes or self._arch)
         self._command.targets = targets or None
         self._command.link_time_optimisation |= any(target.startswith("lto_") for target in targets)
         return self._command
 
     def _read_words(self, words: deque[str], as_nvcc: bool) -> None:
+        self._depth += 1
+        if self._depth > _DEEPEST_NESTING:
+            raise UsageError(
+                "the link command's options nest too deeply; does a response file include itself?"
+            )
         while words:
             word = words.popleft()
-            if word in ("&&", ";"):
-                return
+            if word in _COMMAND_ENDS:
+                break
             if word.startswith("@"):
                 words.extendleft(reversed(self._response_file(word[1:])))
             elif word.startswith("-Wl,"):
@@ -124,26 +162,34 @@ class _Parser:
             elif word.startswith("-"):
                 option, value = self._split(word, words, as_nvcc)
                 if option == "-optf":
-                    words.extendleft(reversed([w for path in value.split(",") for w in self._response_file(path)]))
+                    words.extendleft(
+                        reversed([w for path in value.split(",") for w in self._response_file(path)])
+                    )
                 elif option in ("-Xlinker", "-Xcompiler"):
                     self._pass_on(_pieces(value) if as_nvcc else [value], words)
                 elif not (as_nvcc and self._nvcc_option(option, value)):
                     self._host_option(option, value)
             elif _SOURCE.search(word):
-                self._command.sources.append(word)
+                self._command.sources.append(self._path(word))
             elif word:
-                self._command.inputs.append(self._state._replace(name=word))
+                self._command.inputs.append(self._state._replace(name=self._path(word)))
+        self._depth -= 1
+
+    def _path(self, word: str) -> str:
+        return os.path.join(self._command.folder, word)
 
     def _pass_on(self, passed: list[str], following: deque[str]) -> None:
         """Words for the host linker. An option's value may come in a second -Xlinker or -Wl."""
-        while passed and passed[-1] in _WITH_VALUE and following:
+        passed = [word for word in passed if word not in _LINKER_FLAGS_WITHOUT_VALUE]
+        if passed and passed[-1] in _WITH_VALUE and following:
             if following[0] == "-Xlinker" and len(following) > 1:
                 following.popleft()
             more = following.popleft().removeprefix("-Xlinker=")
             passed += more.removeprefix("-Wl,").split(",") or [""]
+        was_host_only = self._state.host_only
         self._state = self._state._replace(host_only=self._command.is_nvcc)
         self._read_words(deque(passed), as_nvcc=False)
-        self._state = self._state._replace(host_only=False)
+        self._state = self._state._replace(host_only=was_host_only)
 
     def _split(self, word: str, following: deque[str], as_nvcc: bool) -> tuple[str, str]:
         option, equals, value = word.partition("=")
@@ -151,7 +197,7 @@ class _Parser:
             option = _NVCC_SYNONYMS.get(option, option)
         if option in _WITH_VALUE or (as_nvcc and option in _NVCC_WITH_VALUE):
             return option, value if equals else following.popleft() if following else ""
-        if word[:2] in ("-l", "-L") and not (as_nvcc and word in _NVCC_FLAGS_LIKE_LIBRARIES):
+        if word[:2] in ("-l", "-L", "-z") and not (as_nvcc and word in _NVCC_FLAGS_LIKE_LIBRARIES):
             return word[:2], word[2:]
         return option, value
 
@@ -187,50 +233,84 @@ class _Parser:
 
     def _host_option(self, option: str, value: str) -> None:
         command = self._command
-        match option:
+        # The linker takes a long option with one dash as well.
+        match f"-{option}" if f"-{option}" in _LONG_LINKER_OPTIONS else option:
             case "-l" | "--library":
                 command.inputs.append(self._state._replace(name=value, is_library=True))
             case "-L" | "--library-path":
-                command.library_paths.append(value)
+                command.library_paths.append(self._path(value))
             case "-o" | "--output":
                 command.output = value
             case "-rpath" | "--rpath" | "-R":
                 command.run_paths += value.split(":")
-            case "-u" | "--undefined":
+            case "-u" | "--undefined" | "--require-defined":
                 command.required_symbols.append(value)
             case "-shared" | "--shared":
                 command.shared = True
             case "-r" | "--relocatable":
                 command.partial = True
+            case "-static" | "-static-pie" if self._depth == 1:
+                self._all_static = True
+            case "--push-state":
+                self._saved_states.append(self._state)
+            case "--pop-state" if self._saved_states:
+                self._state = self._saved_states.pop()._replace(group=self._state.group)
+            case "--as-needed" | "--no-as-needed":
+                self._state = self._state._replace(as_needed="-no-" not in option)
             case "-Bstatic" | "-static" | "-Bdynamic":
                 self._state = self._state._replace(static=option != "-Bdynamic")
             case "--whole-archive" | "--no-whole-archive":
-                self._state = self._state._replace(whole_archive=option == "--whole-archive")
+                self._state = self._state._replace(whole_archive="-no-" not in option)
             case "--start-group" | "-(":
                 self._groups += 1
                 self._state = self._state._replace(group=self._groups)
             case "--end-group" | "-)":
                 self._state = self._state._replace(group=0)
-            case "--no-undefined" | "-z" if option != "-z" or value == "defs":
+            case "--no-undefined":
                 command.allow_undefined = False
-            case "--unresolved-symbols" | "--warn-unresolved-symbols" if not value or value.startswith("ignore"):
+            case "-z" if value in ("defs", "undefs"):
+                command.allow_undefined = value == "undefs"
+            case "--unresolved-symbols" | "--warn-unresolved-symbols" if value in _IGNORING:
                 command.allow_undefined = True
-            case "-fuse-ld" if value in ("lld", "mold"):
-                command.order_matters = False
+            case "-fuse-ld" | "--ld-path":
+                command.linker = _linker_named(os.path.basename(value))
+            case "-fsanitize":
+                command.sanitized = True
             case _ if option in _COMPILE_ONLY and not self._state.host_only:
                 raise UsageError(f"{option} makes this command compile, not link")
 
     def _response_file(self, path: str) -> list[str]:
         self._files_left -= 1
         if self._files_left < 0:
-            raise UsageError(f"{path}: more than {limits.RESPONSE_FILES} response files; does one include itself?")
+            raise UsageError(
+                f"{path}: more than {limits.RESPONSE_FILES} response files; does one include itself?"
+            )
         try:
-            source = Source.open(path, path)
-            return shlex.split(source.read(0, source.size).decode("utf-8-sig", "surrogateescape"))
+            source = Source.open(self._path(path), path)
+            self._bytes_left -= source.size
+            if self._bytes_left < 0:
+                raise source.error(f"the response files hold more than {limits.RESPONSE_BYTES} bytes")
+            return _words_of(source.read(0, source.size).decode("utf-8-sig", "surrogateescape"), path)
         except InputError as error:
             raise UsageError(str(error)) from error
-        except ValueError as error:
-            raise UsageError(f"{path}: {error}") from error
+
+
+def _words_of(text: str, origin: str) -> list[str]:
+    """shlex would take time by the square of a word's length."""
+    if "\0" in text:
+        raise UsageError(f"{origin}: holds NUL bytes; it must be text, in UTF-8 and not UTF-16")
+    matches = list(_WORD.finditer(re.sub(r"\\\r?\n", " ", text)))
+    if any(match[1] for match in matches):
+        raise UsageError(f"{origin}: a quotation is not closed")
+    return [re.sub(_QUOTED, _unquoted, match[0], flags=re.DOTALL) for match in matches]
+
+
+def _unquoted(part: re.Match[str]) -> str:
+    return re.sub(r"(?s)\\(.)", r"\1", part[0] if part[0].startswith("\\") else part[0][1:-1])
+
+
+def _linker_named(name: str) -> str:
+    return next((linker for linker in ("lld", "mold", "gold") if linker in name), "bfd")
 
 
 def _pieces(value: str) -> list[str]:

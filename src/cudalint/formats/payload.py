@@ -19,12 +19,10 @@ _thread = threading.local()
 
 
 def payload(source: Source, image: Image) -> Source:
-    """The whole image. One that is not compressed stays in its file."""
+    """The whole image, whose size was checked with its file's. One that is not compressed stays in its file."""
     stream = image.stream
     if stream.codec == "none":
         return source.slice(stream.offset + image.start, image.size, "an image")
-    if stream.size > limits.IMAGE_BYTES:
-        raise source.error(f"an image unpacks to {stream.size} bytes, over the limit of {limits.IMAGE_BYTES}")
     data = _lz4(source, stream) if stream.codec == "lz4" else _zstd(source, stream, image.start + image.size)
     return Source(data, source.name).slice(image.start, image.size, "an unpacked image")
 
@@ -39,7 +37,7 @@ def pieces(source: Source, image: Image) -> Iterator[bytes]:
 
     reader = _decompressor().stream_reader(_Reader(source, image.stream), read_size=16 * 1024)  # type: ignore[arg-type]
     try:
-        for offset in range(0, min(image.size, limits.IMAGE_BYTES), _ZSTD_BLOCK):
+        for offset in range(0, image.size, _ZSTD_BLOCK):
             yield reader.read(min(_ZSTD_BLOCK, image.size - offset))
     except zstandard.ZstdError as error:
         raise source.error(f"an image does not unpack: {error}") from error

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 from typing import NamedTuple
 
+from cudalint import limits
 from cudalint.formats.device_code import Toolkit, Variable
 from cudalint.formats.source import Source, text
 from cudalint.lazy import cached_property
@@ -67,7 +69,9 @@ class Ptx:
 
     @cached_property
     def _declarations(self) -> dict[str, _Declaration]:
-        matches = list(_DECLARATION.finditer(self._text))
+        matches = list(islice(_DECLARATION.finditer(self._text), limits.DEVICE_ENTRIES + 1))
+        if len(matches) > limits.DEVICE_ENTRIES:
+            raise self._source.error(f"PTX with more declarations than the limit of {limits.DEVICE_ENTRIES}")
         ends = [match.start() for match in matches[1:]] + [len(self._text)]
         # A definition follows its prototype, and so replaces it.
         return {

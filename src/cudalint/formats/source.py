@@ -65,10 +65,14 @@ class File:
             status = os.stat(path)
         except OSError as error:
             raise InputError(name, error.strerror or str(error)) from error
+        except ValueError as error:
+            raise InputError(name, "not a valid file name") from error
         if not stat.S_ISREG(status.st_mode):
             raise InputError(name, "not a regular file")
         self.path = path
         self.size = status.st_size
+        self.identity = (status.st_dev, status.st_ino) if status.st_ino else path
+        """The same for every link to the file."""
         self._stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
 
     def changed(self) -> bool:

@@ -15,7 +15,7 @@ from cudalint.binary.host_file import WRAPPER_SYMBOL
 from cudalint.formats.device_code import Toolkit
 from cudalint.formats.fatbin import Image
 from cudalint.lazy import cached_property
-from cudalint.model import device_symbols
+from cudalint.model import device_symbols, providers
 from cudalint.model.driver import offered_to_link
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Input(NamedTuple):
     whole_archive: bool = False
     group: int = 0
     host_only: bool = False
+    as_needed: bool = False
 
 
 class Link:
@@ -82,6 +83,10 @@ class Link:
     @cached_property
     def objects(self) -> list[ObjectFile]:
         """What the host linker takes."""
+        return list(self._taken.objects)
+
+    @cached_property
+    def _taken(self) -> _Extraction:
         taken = _Extraction(["main", *(self.command.required_symbols if self.command else ())])
         if self.runs_nvlink:
             taken.needed.update(WRAPPER_SYMBOL + unit.module_id for unit in self.device_objects)
@@ -92,13 +97,21 @@ class Link:
             archives = []
             for _, given in group:
                 if isinstance(given.binary, Module):
-                    taken.libraries.append(given.binary)
+                    if not self._may_drop(given) or taken.has_use_for(given.binary):
+                        taken.libraries.append(given.binary)
                 elif isinstance(given.binary, Archive) and not given.whole_archive and self.has_loose_objects:
                     archives.append(given.binary)
                 else:
                     taken.add([part for part in given.binary.parts if isinstance(part, ObjectFile)])
-            taken.search(archives)
-        return list(taken.objects)
+            taken.search(archives, ordered)
+        return taken
+
+    def _may_drop(self, library: Input) -> bool:
+        """GNU ld forgets an --as-needed library that nothing before it needs. An unread input may need any."""
+        command = self.command
+        if command is None or not command.order_matters or command.linker != "bfd" or command.sources:
+            return False
+        return library.as_needed and not library.group and not providers.could_define_anything(self.not_found)
 
     @cached_property
     def definitions(self) -> dict[str, ObjectFile]:
@@ -139,7 +152,7 @@ class Link:
         return {
             name: needed[name]
             for name in sorted(needed.keys() - self.definitions.keys())
-            if not any(library.dynamic.exported(name) for library in self.libraries)
+            if not any(library.dynamic.exported(name) for library in self._taken.libraries)
         }
 
     @cached_property
@@ -216,7 +229,14 @@ class _Extraction:
         self.needed |= new
         return new
 
-    def search(self, archives: list[Archive]) -> None:
+    def has_use_for(self, library: Module) -> bool:
+        # An object compiled with -flto lists its needs elsewhere.
+        if "__gnu_lto_slim" in self._defined:
+            return True
+        wanted = self.needed.union(*(earlier.dynamic.imports for earlier in self.libraries)) - self._defined
+        return not library.dynamic.export_names.isdisjoint(wanted)
+
+    def search(self, archives: list[Archive], ordered: bool) -> None:
         members = [member for archive in archives for member in archive.members]
         offers = {name: member for member in reversed(members) for name in member.definitions}
         by_libraries = (
@@ -225,5 +245,8 @@ class _Extraction:
         waiting = sorted(offers.keys() & (self.needed | by_libraries))
         while waiting:
             name = waiting.pop()
-            if name in offers and name not in self._defined:
+            is_open = name in offers and name not in self._defined
+            if is_open and not (
+                ordered and any(library.dynamic.exported(name) for library in self.libraries)
+            ):
                 waiting += sorted(self.add([offers[name]]))

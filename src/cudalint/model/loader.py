@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 from cudalint.binary import Module
 from cudalint.formats import elf
 from cudalint.formats.dynamic import Version, gnu_hash
+from cudalint.formats.source import File
 from cudalint.model.search import Found, LibrarySearch
 
 Entry = Literal["executable", "linked", "preloaded", "local", "global"]
@@ -64,6 +65,7 @@ class Process:
         self.start_order: list[Module] = []
         """The order in which the modules' constructors run."""
         self._by_name: dict[str, Module] = {}
+        self._by_file: dict[object, Module] = {}
         self._global = Scope()
         self._scopes: dict[Module, list[tuple[Scope, int]]] = {}
         self._interposed: dict[Module, dict[int, Definition]] = {}
@@ -111,6 +113,7 @@ class Process:
     def _add(self, found: Found, parents: tuple[Found, ...]) -> None:
         if found.module not in self.chains:
             self.chains[found.module] = (found, *parents)
+            self._by_file.setdefault(_file_of(found.module), found.module)
             if soname := found.module.dynamic.soname:
                 self._by_name.setdefault(soname, found.module)
 
@@ -130,7 +133,9 @@ class Process:
         """The library that `module` gets when it asks for `name`, as a need or through dlopen."""
         if loaded := self._by_name.get(name):
             return self.chains[loaded][0]
-        return self.search.find(name, self.chains[module])
+        found = self.search.find(name, self.chains[module])
+        same_file = found and self._by_file.get(_file_of(found.module))
+        return self.chains[same_file][0] if same_file else found
 
     def _closure(self, first: Sequence[Module]) -> list[Module]:
         seen = dict.fromkeys(first)
@@ -211,6 +216,11 @@ class Process:
     def entry_of(self, module: Module) -> Module:
         """The module that nothing needs, and through which this one came in."""
         return next(link.module for link in self.chains[module] if link.module in self.entries)
+
+
+def _file_of(module: Module) -> object:
+    store = module.source.store
+    return store.identity if isinstance(store, File) else module
 
 
 def _offered(module: Module, name: str, wanted: Version) -> elf.Symbol | None:

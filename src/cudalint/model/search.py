@@ -29,16 +29,25 @@ class LibrarySearch:
         self._library_paths = settings.library_paths
         self._sysroot = os.path.abspath(settings.sysroot) if settings.sysroot else ""
         self._open_module = open_module
-        self.named: Mapping[str, Module] = {}
-        """Libraries that answer a need for their name before any search."""
+        self.named: Mapping[str, Sequence[Module]] = {}
+        """Libraries that answer a need for their name before any search. Of several, the one found or else the closest."""
         self.nearby: Mapping[str, Sequence[Module]] = {}
         """Libraries that answer it where no search path does: the program may well load them by other means."""
 
     def find(self, name: str, chain: Sequence[Found]) -> Found | None:
         """`chain` is the module that asks, then the one that loaded it, and so on up."""
         asker = chain[0].module
-        if (named := self.named.get(os.path.basename(name))) and named.machine == asker.machine:
-            return Found(named, named.path)
+        named = [
+            other for other in self.named.get(os.path.basename(name), ()) if other.machine == asker.machine
+        ]
+        found = self._search(name, chain) if len(named) != 1 else None
+        if named and not (found and found.module in named):
+            closest = min(named, key=lambda module: _steps_between(module.path, asker.path))
+            return Found(closest, closest.path)
+        return found
+
+    def _search(self, name: str, chain: Sequence[Found]) -> Found | None:
+        asker = chain[0].module
         for path in self._candidates(name, chain):
             module = self.open(path)
             if module and module.machine == asker.machine and not module.is_executable:
@@ -129,4 +138,5 @@ def _library_folders(machine: int) -> tuple[str, ...]:
 
 
 def _steps_between(one: str, other: str) -> int:
-    return len(set(enumerate(one.split(os.sep))) ^ set(enumerate(other.split(os.sep))))
+    first, second = (set(enumerate(os.path.abspath(path).split(os.sep))) for path in (one, other))
+    return len(first ^ second)
