@@ -68,7 +68,7 @@ class Forged:
 
 
 def doubling_name(levels):
-    """A function whose every parameter is a template of the one before, twice: f(A<int>, A<A<int>, A<int>>, ...)."""
+    """Each parameter holds the one before it twice: f(A<int>, A<A<int>, A<int>>, ...)."""
     digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
     references = (f"S{digits[n // 36] * (n > 35)}{digits[n % 36]}_" for n in range(levels))
     return "_Z1f1AIiE" + "".join(f"S_I{reference * 2}E" for reference in references)

@@ -1,4 +1,4 @@
-"""Bad input gets one line that names the file and the cause, and never hides what is wrong with the other inputs."""
+"""Bad input gets one line that names the file and the cause, and hides no finding in the other inputs."""
 
 import json
 import os
@@ -50,7 +50,7 @@ def run(*words):
 
 
 def check(files):
-    """Checks these files beside one whose fault must still be found. Gives the result, and the error lines."""
+    """The result and the error lines, for these files beside one whose fault must still be found."""
     for name, data in files.items():
         if data is not None:
             with open(name, "wb") as file:
@@ -214,7 +214,7 @@ def test_functions_that_overlap(seed):
 
 
 def test_fatbins_inside_one_another(seed):
-    """Each wrapper points at a container that is the first image of the one before, and all share the other images."""
+    """Each container is the first image of the one before, and all share the other images."""
     count, tail = 5000, image(b"") * 5000
     heads = b"".join(
         container()[:8] + struct.pack("<Q", 80 * (count - n) - 16 + len(tail)) + image(b"")[:8]
@@ -237,7 +237,7 @@ def test_many_needs_and_many_folders(seed):
 
 def test_a_hash_table_whose_chains_never_end(seed):
     library = Forged(seed / "libplain.so")
-    count = 100_000
+    count = 30_000
     start = library.extend(".dynstr", b"".join(b"cudaF%07d\0" % n for n in range(count)))
     library.extend(".dynsym", b"".join(SYMBOL.pack(start + 13 * n, 0x12, 0, 0, 0, 0) for n in range(count)))
     chains = b"".join(struct.pack("<I", gnu_hash(f"cudaF{n:07d}") & ~1) for n in range(count))

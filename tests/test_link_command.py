@@ -110,7 +110,7 @@ LINES = {
     "g++ idle.o -Wl,--whole-archive static/libuse.a -Wl,--no-whole-archive -lcudart": UNLINKED,
     "g++ idle.o -Wl,-whole-archive static/libwhole.a -Wl,-no-whole-archive static/libuse.a -lcudart": None,
     "g++ idle.o -Xlinker --whole-archive static/libwhole.a -Xlinker --no-whole-archive": HOST,
-    "g++ idle.o -Wl,--push-state,--whole-archive static/libwhole.a -Wl,--pop-state static/libuse.a -lcudart": None,
+    "g++ idle.o -Lstatic -Wl,--push-state,--whole-archive -lwhole -Wl,--pop-state -luse -lcudart": None,
     "g++ -shared whole.o": None,
     "g++ -shared whole.o -Wl,-z,defs": HOST,
     "g++ -shared whole.o -Wl,-zdefs": HOST,

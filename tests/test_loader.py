@@ -103,7 +103,7 @@ def assert_agrees(process, real):
         for number in () if "/ld-linux" in module.path else module.dynamic.slots_by_symbol:
             symbol, bound = module.dynamic.symbols[number], process.bind(module, number)
             owners = real.bindings.get((where(module), symbol.name), set())
-            # A fixed program's PLT entry stands for a function everywhere; the model follows it to the function.
+            # A fixed program's PLT entry stands for a function everywhere; the model looks through it.
             if symbol.name not in stand_ins or module is process.executable:
                 assert where(bound.module) in owners if bound else not owners, (module, symbol.name, owners)
             compared += 1
@@ -232,7 +232,8 @@ def test_what_the_loader_does_not_find(build, commands, name):
 
 def test_one_file_under_two_names_is_loaded_once(build):
     build(
-        "lib liba.so a a; ln -s liba.so libsoft.so; ln liba.so libhard.so; exe main '' a -la -lsoft -lhard $HERE"
+        "lib liba.so a a; ln -s liba.so libsoft.so; ln liba.so libhard.so\n"
+        "exe main '' a -la -lsoft -lhard $HERE"
     )
     assert [
         module.name for module in loaded().modules if "liba" in module.name or "libhard" in module.name
@@ -264,7 +265,8 @@ def test_a_program_offers_only_what_it_exports(build, flags, winner):
 @pytest.mark.parametrize("flags", ["-fvisibility=protected", "-Wl,-Bsymbolic", "-Wl,-Bsymbolic-functions"])
 def test_a_library_can_keep_its_own_definition(build, flags):
     build(
-        f"lib libfirst.so x ''; lib liba.so x x {flags}; lib libb.so x x; exe main '' '' -lfirst -la -lb $HERE"
+        f"lib libfirst.so x ''; lib liba.so x x {flags}; lib libb.so x x\n"
+        "exe main '' '' -lfirst -la -lb $HERE"
     )
     process = loaded()
     losers = [os.path.basename(module.path) for module in process.modules[:4] if process.interposed(module)]
@@ -311,7 +313,8 @@ def test_a_program_copies_a_variable_and_takes_a_functions_address(build, flags)
     build(
         f"lib liba.so '' '' a.c; gcc {flags} main.c -L. -la $HERE -o main",
         a="int value = 1; int x(void) { return value; } void *address(void) { x(); return x; }",
-        main="extern int value; int x(void); int main(void) { int (*volatile f)(void) = x; return f() - value; }",
+        main="extern int value; int x(void);\n"
+        "int main(void) { int (*volatile f)(void) = x; return f() - value; }",
     )
     (process,), real = processes("main"), trace(["./main"])
     (copy,) = process.executable.dynamic.copies.values()
@@ -327,7 +330,8 @@ def test_a_program_copies_a_variable_and_takes_a_functions_address(build, flags)
 @pytest.mark.parametrize(("mode", "winner"), [("local", "libb.so"), ("global", "liba.so")])
 def test_dlopen_modes(build, mode, winner):
     build(
-        "lib libcommon.so x x; lib liba.so x x -lcommon $HERE; lib libb.so x x -lcommon $HERE; gcc open.c -o main",
+        "lib libcommon.so x x; lib liba.so x x -lcommon $HERE; lib libb.so x x -lcommon $HERE\n"
+        "gcc open.c -o main",
         open=OPENER,
     )
     process = opened(mode, "a", "b")
@@ -364,7 +368,8 @@ def test_a_cycle_of_needs(build, needs):
 
 def test_a_preloaded_library_comes_before_the_needs(build):
     build(
-        "lib libdeep.so y ''; lib libpre.so x '' -ldeep $HERE; lib liba.so 'x y' 'x y'; exe main '' x -la $HERE"
+        "lib libdeep.so y ''; lib libpre.so x '' -ldeep $HERE; lib liba.so 'x y' 'x y'\n"
+        "exe main '' x -la $HERE"
     )
     process = loaded(preload=("./libpre.so",))
     assert (owner(process, "liba.so", "x"), owner(process, "liba.so", "y")) == ("libpre.so", "liba.so")

@@ -243,7 +243,8 @@ def test_an_object_with_more_sections_than_its_header_can_count(make):
 def test_archives_hold_what_ar_lists(built, make, dump, options):
     objects = built("missing-device-link", "dlink")
     folder = make(
-        f"""mkdir out objects && cp {objects}/a.o objects && cp {objects}/b.o objects/a_long_name_for_a_member.o
+        f"""mkdir out objects && cp {objects}/a.o objects
+        cp {objects}/b.o objects/a_long_name_for_a_member.o
         printf odd > objects/note && ar {options} out/lib.a objects/note objects/*.o"""
     )
     archive = read(folder / "out/lib.a")
@@ -403,7 +404,8 @@ def test_clang(make, level, severity):
     # clang wants the layout of NVIDIA's installer, which Debian's packages do not have.
     clang = f"clang++ --cuda-path=cuda --cuda-gpu-arch=sm_80 -Wno-unknown-cuda-version {level} -fPIC -c"
     folder = make(
-        f"""usr=$CUDA_HOME/root/usr && mkdir -p cuda/nvvm && ln -s $usr/bin $CUDA_HOME/include $CUDA_HOME/lib64 cuda
+        f"""usr=$CUDA_HOME/root/usr && mkdir -p cuda/nvvm
+        ln -s $usr/bin $CUDA_HOME/include $CUDA_HOME/lib64 cuda
         ln -s $usr/lib/nvidia-cuda-toolkit/libdevice cuda/nvvm
         {clang} k.cu foo.cu main.cu
         g++ -shared k.o -lcudart_static -o libk.so

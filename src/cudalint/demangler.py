@@ -1,8 +1,8 @@
 """LLVM's demangler, kept from the names that would bring it down.
 
-A mangled name can refer back to its own parts, so 250 bytes can stand for gigabytes, and the demangler aborts the
-process when memory runs out. Only parsing tells such a name from a real one with as many references. So names that
-might grow that far go to a second process, which a timer ends.
+A mangled name can refer back to its own parts, so 250 bytes can stand for gigabytes, and the demangler aborts
+the process when memory runs out. Only parsing tells such a name from a real one with as many references. So
+names that might grow that far go to a second process, which a timer ends.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from subprocess import Popen
 
 LONGEST_MANGLED = 8192
-"""The demangler recurses natively, so a deeper name could overflow its stack. Real names reach 2,500 bytes."""
+"""The demangler recurses natively, and could overflow its stack. Real names reach 2,500 bytes."""
 LONGEST_DEMANGLED = 1 << 18
 _SAFE_GROWTH = 1 << 22
 _MOST_EXPLOSIONS = 8

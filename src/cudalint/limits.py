@@ -8,7 +8,7 @@ TABLE_BYTES = 1024 * MIB
 """One section, or any other piece that is read whole."""
 ALL_IMAGE_BYTES = 2048 * MIB
 EXPANSION = 200
-"""The images of one file may unpack to ALL_IMAGE_BYTES, or to this many times the file's size if that is more."""
+"""The images of one file may unpack to ALL_IMAGE_BYTES, or to this many times its size if that is more."""
 SECTIONS = 1_000_000
 IMAGES = 200_000
 """Device images in one section."""

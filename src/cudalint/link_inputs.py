@@ -88,7 +88,7 @@ def _find_library(
 
 
 def _hidden_from_nvlink(given: LinkInput, command: LinkCommand) -> bool:
-    """nvlink does not know -l:FILE, and a shared library in any folder keeps it from looking for an archive."""
+    """nvlink does not know -l:FILE, and a shared library in any folder keeps it from finding an archive."""
     shared = (os.path.join(folder, f"lib{given.name}.so") for folder in command.library_paths)
     return (
         command.is_nvcc
@@ -131,7 +131,7 @@ def _toolkit_of(program: str) -> tuple[Toolkit | None, str]:
 
 
 def _defaults_to_as_needed(command: LinkCommand) -> bool:
-    """Debian's and Ubuntu's GCC pass --as-needed by themselves, and the rule that does so is text in the program."""
+    """Debian's and Ubuntu's GCC pass --as-needed by themselves, by a rule that is text in the program."""
     with suppress(InputError):
         driver = _driver(command.program) if command.order_matters and not command.sanitized else None
         return driver is not None and driver.find(_AS_NEEDED_SPEC) >= 0

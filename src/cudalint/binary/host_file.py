@@ -1,7 +1,7 @@
 """How nvcc lays device code out in a host ELF file.
 
-Containers lie in `.nv_fatbin`, or in `__nv_relfatbin` if they were compiled with -dc. For each, a 24-byte *wrapper*
-in `.nvFatBinSegment` points at it, and a constructor hands that wrapper to the runtime.
+Containers lie in `.nv_fatbin`, or in `__nv_relfatbin` if they were compiled with -dc. For each, a 24-byte
+*wrapper* in `.nvFatBinSegment` points at it, and a constructor hands that wrapper to the runtime.
 """
 
 from __future__ import annotations

@@ -34,13 +34,13 @@ class ObjectFile(HostFile):
 
     @cached_property
     def launched_kernels(self) -> list[str]:
-        """The kernels that its host code names, as nvcc lists them for nvlink. A final `*` stands for any ending."""
+        """The kernels that its host code names, as listed for nvlink. A final `*` stands for any ending."""
         tables = self.elf.sections_named(".nvHRKE") + self.elf.sections_named(".nvHRKI")
         return [text(name) for table in tables for name in self.elf.data(table).split(b"\0") if name]
 
     @cached_property
     def uses_host_lto(self) -> bool:
-        """Whether nvcc made it with -flto, which keeps the fatbin as assembler text for the link to assemble."""
+        """Whether nvcc made it with -flto, which keeps the fatbin as assembler text until the link."""
         tables = [
             section for name, section in self.elf.by_name.items() if name.startswith(".gnu.lto_.symtab")
         ]

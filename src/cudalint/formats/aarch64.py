@@ -1,4 +1,4 @@
-"""Finds the addresses that AArch64 code names. It takes two instructions to name one: a page, then an offset."""
+"""Finds the addresses that AArch64 code names. Each takes two instructions: a page, then an offset."""
 
 from __future__ import annotations
 

@@ -56,7 +56,7 @@ def _named_after(prefix: bytes, names: bytes) -> list[str]:
 
 
 def kernels_from_start(pieces: Iterable[bytes]) -> frozenset[str] | None:
-    """A kernel, and no other function, has a section for its parameters. None if the cubin is laid out otherwise."""
+    """Only a kernel has a section for its parameters. None if the cubin is laid out otherwise."""
     kernels: list[str] = []
     for names in _section_names(pieces):
         if not names:
@@ -80,6 +80,8 @@ class Cubin:
         self.elf = elf.Elf(source)
         if self.elf.header.machine != elf.EM_CUDA:
             raise source.error("an image that should be a cubin is not one")
+        if self.elf.section_of_type(elf.SHT_STRTAB) is None:
+            raise source.error("corrupt: a cubin without a table of names")
         self.arch = architecture(self.elf.header)
         self._relocations: dict[int, list[elf.Relocation]] = {}
 

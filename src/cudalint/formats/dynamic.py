@@ -244,7 +244,7 @@ class Dynamic:
 
     @cached_property
     def slots(self) -> dict[int, int]:
-        """The words that the loader fills in by looking up a symbol: that symbol's number, by the word's address.
+        """The words that the loader fills in by looking up a symbol: its number, by the word's address.
 
         A file's use of its own symbol can be interposed only if it goes through one of these.
         """

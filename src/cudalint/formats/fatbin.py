@@ -1,8 +1,8 @@
 """Fatbinary containers.
 
 nvcc compiles each source file once for each target and packs the results, its *images*, into one *container*.
-A container has no index: a 16-byte header gives its length, and the images follow, each behind a header of its
-own. All of this is read without unpacking anything.
+A container has no index: a 16-byte header gives its length, and the images follow, each behind a header of
+its own. All of this is read without unpacking anything.
 """
 
 from __future__ import annotations

@@ -70,7 +70,7 @@ class LinkInput(NamedTuple):
     host_only: bool = False
     """Whether it is hidden from nvlink behind -Xlinker or -Xcompiler."""
     as_needed: bool | None = None
-    """Whether a shared library is dropped unless an earlier input needs it; None for the compiler's default."""
+    """Whether a shared library is dropped unless an earlier input needs it; None for the default."""
 
 
 @dataclass

@@ -19,7 +19,7 @@ _thread = threading.local()
 
 
 def payload(source: Source, image: Image) -> Source:
-    """The whole image, whose size was checked with its file's. One that is not compressed stays in its file."""
+    """The whole image, which its Binary has held to the limits. A plain one stays in its file."""
     stream = image.stream
     if stream.codec == "none":
         return source.slice(stream.offset + image.start, image.size, "an image")
@@ -68,7 +68,7 @@ def _zstd(source: Source, stream: Stream, needed: int) -> bytes:
 
     packed = source.read(stream.offset, stream.stored_size, "an image")
     try:
-        # `decompress` allocates whatever size the frame claims, so it is for frames that agree with the header.
+        # `decompress` allocates whatever size the frame claims, so the header must agree with it.
         if zstandard.frame_content_size(packed) == needed:
             return _decompressor().decompress(packed)
         return _decompressor().stream_reader(packed).read(needed)

@@ -1,7 +1,8 @@
 """A link that has not run yet: which objects go in, and what nvlink and the host linker will lack.
 
-nvlink runs first, once for each architecture. It takes the device code of every -dc object, in archives too, and
-never looks into a shared library. The host linker then takes from archives only the members that it needs.
+nvlink runs first, once for each architecture. It takes the device code of every -dc object, in archives too,
+and never looks into a shared library. The host linker then takes from archives only the members that it
+needs.
 """
 
 from __future__ import annotations
@@ -107,7 +108,7 @@ class Link:
         return taken
 
     def _may_drop(self, library: Input) -> bool:
-        """GNU ld forgets an --as-needed library that nothing before it needs. An unread input may need any."""
+        """GNU ld forgets an --as-needed library that nothing before it needs. An unread input may."""
         command = self.command
         if command is None or not command.order_matters or command.linker != "bfd" or command.sources:
             return False
@@ -157,7 +158,7 @@ class Link:
 
     @cached_property
     def architectures(self) -> list[int] | None:
-        """Those that nvlink will run for; empty if the command asks for PTX alone; None if they are not known."""
+        """Those that nvlink will run for; empty if the command asks for PTX alone; None if not known."""
         if self.command is None or not self.runs_nvlink:
             return None
         if self.command.targets is None:
@@ -198,7 +199,7 @@ class Link:
         return found
 
     def _has_device_runtime(self, by_driver: bool) -> bool:
-        """nvlink prunes cudadevrt where nothing in its architectures needs it, and the driver is left without."""
+        """nvlink prunes cudadevrt where none of its architectures needs it, so the driver lacks it."""
         if self.command is None:
             return True
         named = any("cudadevrt" in given.name for given in self.command.inputs)

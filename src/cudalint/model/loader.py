@@ -1,8 +1,8 @@
 """What glibc's loader does: which modules a process gets, and which definition each symbol binds to.
 
-Every module has a list of *scopes*, and a symbol binds to the first definition in them, weak or not. The global
-scope is the executable and its needs, breadth first. A library opened with dlopen searches the global scope as it
-then is, and next its own needs; RTLD_GLOBAL then adds these to the global scope.
+Every module has a list of *scopes*, and a symbol binds to the first definition in them, weak or not. The
+global scope is the executable and its needs, breadth first. A library opened with dlopen searches the global
+scope as it then is, and next its own needs; RTLD_GLOBAL then adds these to the global scope.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class Scope:
             self.modules.append(module)
 
     def index(self, length: int) -> dict[int, int]:
-        """For each symbol hash in the first `length` modules or more, the position of the first that has it."""
+        """For each symbol hash in the first `length` modules or more, the first position that has it."""
         for position in range(self._indexed, length):
             new = set(self.modules[position].dynamic.hashes[1]).difference(self._first_with_hash)
             self._first_with_hash.update(dict.fromkeys(new, position))
@@ -75,7 +75,7 @@ class Process:
         return list(self.chains)
 
     def start(self, executable: Module | None, linked: Sequence[Module], preloaded: Sequence[Module]) -> None:
-        """Load a program. `linked` are taken as further needs of it; without an executable, as its only ones."""
+        """Load a program. `linked` are further needs of it; without an executable, its only ones."""
         self.executable = executable
         first: list[Module] = []
         if executable:
@@ -224,7 +224,7 @@ def _file_of(module: Module) -> object:
 
 
 def _offered(module: Module, name: str, wanted: Version) -> elf.Symbol | None:
-    """A non-PIE executable's undefined symbol with a value is passed over: it only leads on to the definition."""
+    """A non-PIE executable's undefined symbol with a value is passed over: it leads on to the definition."""
     versions = [
         (module.dynamic.version(number), symbol)
         for number, symbol in module.dynamic.find(name)

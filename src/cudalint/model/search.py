@@ -30,9 +30,9 @@ class LibrarySearch:
         self._sysroot = os.path.abspath(settings.sysroot) if settings.sysroot else ""
         self._open_module = open_module
         self.named: Mapping[str, Sequence[Module]] = {}
-        """Libraries that answer a need for their name before any search. Of several, the one found or else the closest."""
+        """Libraries that answer a need for their name. Of several, the one found, or else the closest."""
         self.nearby: Mapping[str, Sequence[Module]] = {}
-        """Libraries that answer it where no search path does: the program may well load them by other means."""
+        """Libraries that answer it where no search path does: the program may load them by other means."""
 
     def find(self, name: str, chain: Sequence[Found]) -> Found | None:
         """`chain` is the module that asks, then the one that loaded it, and so on up."""
