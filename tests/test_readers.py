@@ -139,7 +139,11 @@ IMAGE_BUILDS = [
 ]
 
 
-@pytest.mark.parametrize(("toolkit", "flags", "codecs"), IMAGE_BUILDS, ids=lambda value: f"{value}"[-40:])
+@pytest.mark.parametrize(
+    ("toolkit", "flags", "codecs"),
+    IMAGE_BUILDS,
+    ids=[f"{toolkit} {flags[-40:]}" for toolkit, flags, _ in IMAGE_BUILDS],
+)
 def test_images_and_kernels_equal_cuobjdumps(make, dump, toolkit, flags, codecs):
     folder = make(f"nvcc {flags} {PIC} -c k.cu -o k.o && g++ -shared k.o -o libk.so", SOURCES, toolkit)
     for path in (folder / "k.o", folder / "libk.so"):
