@@ -45,9 +45,7 @@ def once(command: Command, cwd: Path | None = None) -> Cost:
     return Cost(seconds, usage.ru_maxrss / 1024)
 
 
-def best(
-    command: Command, runs: int, cwd: Path | None = None, reset: Callable[[], None] | None = None
-) -> Cost:
+def best(command: Command, runs: int, cwd: Path | None = None, reset: Callable[[], None] | None = None) -> Cost:
     """The quickest of several runs, so that all but the first find the files in the page cache."""
     costs = []
     for _ in range(runs):

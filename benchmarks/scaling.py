@@ -111,8 +111,7 @@ def rows(runs: int, only: list[str]) -> Iterator[tuple[object, ...]]:
     for job, make, count in JOBS:
         if not only or make.__name__ in only:
             costs = [
-                best(command, runs, folder)
-                for command, folder in (command_for(make, n) for n in (count, 10 * count))
+                best(command, runs, folder) for command, folder in (command_for(make, n) for n in (count, 10 * count))
             ]
             yield f"{count:,} and {10 * count:,} {job}", *costs, f"{costs[1].seconds / costs[0].seconds:.1f}x"
 

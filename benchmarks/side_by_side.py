@@ -50,9 +50,7 @@ def cuobjdump_for(library: Path) -> Path:
     """The newest refuses the architectures that CUDA 13 dropped."""
     units = open_binary(str(library), library.name).units
     old = any(image.arch < 75 for unit in units for image in unit.images)
-    return toolkits.find_cuobjdump("12.9" if old else "13.5") or sys.exit(
-        "run `python -m tools.toolkits fetch`"
-    )
+    return toolkits.find_cuobjdump("12.9" if old else "13.5") or sys.exit("run `python -m tools.toolkits fetch`")
 
 
 def row(job: str, ours: Cost, theirs: Cost, against: str) -> Row:
@@ -71,30 +69,20 @@ def headline(runs: int) -> Iterator[Row]:
     ):
         yield row(job, best([CUDALINT, *arguments, library], runs), theirs, f"`cuobjdump {against}`")
 
-    each = [
-        best([cuobjdump_for(path), "-lelf", "-lptx", path], 2) for path in libraries_in(ENVIRONMENT / "lib")
-    ]
+    each = [best([cuobjdump_for(path), "-lelf", "-lptx", path], 2) for path in libraries_in(ENVIRONMENT / "lib")]
     total = Cost(sum(cost.seconds for cost in each), max(cost.mebibytes for cost in each))
     yield row(
-        "check the environment",
-        best([CUDALINT, ENVIRONMENT], runs),
-        total,
-        "`cuobjdump -lelf -lptx` on each library",
+        "check the environment", best([CUDALINT, ENVIRONMENT], runs), total, "`cuobjdump -lelf -lptx` on each library"
     )
 
     wheel = corpus.find("torch").package or sys.exit("run `python -m tools.corpus`")
     with tempfile.TemporaryDirectory() as folder:
-        unzip = best(
-            ["unzip", "-q", wheel, "-d", f"{folder}/w"], 3, reset=lambda: shutil.rmtree(f"{folder}/w")
-        )
+        unzip = best(["unzip", "-q", wheel, "-d", f"{folder}/w"], 3, reset=lambda: shutil.rmtree(f"{folder}/w"))
     yield row("check the torch wheel", best([CUDALINT, wheel], runs), unzip, "`unzip`")
 
     typer = best([sys.executable, "-c", "import typer"], 5 * runs)
     yield row(
-        "`cudalint libfoo.so main`",
-        best([CUDALINT, "libfoo.so", "main"], 5 * runs, example()),
-        typer,
-        "`import typer`",
+        "`cudalint libfoo.so main`", best([CUDALINT, "libfoo.so", "main"], 5 * runs, example()), typer, "`import typer`"
     )
 
 
@@ -106,19 +94,10 @@ def each_library(runs: int) -> Iterator[Row]:
     ratios = []
     for library in libraries_in(corpus.CORPUS / "unpacked"):
         command: Command = [cuobjdump_for(library), "-symbols", library]
-        if (
-            once(command).seconds > SLOW_FOR_CUOBJDUMP
-            and (theirs := best(command, 2)).seconds > SLOW_FOR_CUOBJDUMP
-        ):
+        if once(command).seconds > SLOW_FOR_CUOBJDUMP and (theirs := best(command, 2)).seconds > SLOW_FOR_CUOBJDUMP:
             ours = best([CUDALINT, library], runs)
             ratios.append(theirs.seconds / ours.seconds)
-            yield (
-                f"`{library.name}`",
-                f"{library.stat().st_size >> 20} MiB",
-                ours,
-                theirs,
-                f"{ratios[-1]:.1f}x",
-            )
+            yield (f"`{library.name}`", f"{library.stat().st_size >> 20} MiB", ours, theirs, f"{ratios[-1]:.1f}x")
     yield "geometric mean", "", "", "", f"{math.prod(ratios) ** (1 / len(ratios)):.1f}x"
 
 
@@ -127,10 +106,7 @@ def interfaces(runs: int) -> Iterator[Row]:
     through_python = [sys.executable, "-c", "import cudalint, sys; cudalint.check(sys.argv[1:])"]
     formats = ("text", "json", "sarif", "github", "gitlab", "junit", "markdown")
     jobs: list[tuple[str, Command, Command, Command]] = [
-        *(
-            (f"`--format {name}`", [CUDALINT, "--format", name], ["libfoo.so", "main"], [large])
-            for name in formats
-        ),
+        *((f"`--format {name}`", [CUDALINT, "--format", name], ["libfoo.so", "main"], [large]) for name in formats),
         ("`cudalint.check()`", through_python, ["libfoo.so", "main"], [large]),
         ("`link`", [CUDALINT, "link", "--", "g++", "main.o"], ["libfoo.so"], [large]),
         (

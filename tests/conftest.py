@@ -31,9 +31,7 @@ def build_case():
 @pytest.fixture(scope="session")
 def built(build_case):
     """built(fixture, case, toolkit="13.0") -> its build folder, which all tests share: only read it."""
-    return lambda fixture, case, toolkit=toolkits.DEFAULT: (
-        build_case(all_cases()[f"{fixture}/{case}@{toolkit}"]).folder
-    )
+    return lambda fixture, case, toolkit=toolkits.DEFAULT: build_case(all_cases()[f"{fixture}/{case}@{toolkit}"]).folder
 
 
 @pytest.fixture(scope="session")

@@ -99,16 +99,12 @@ def test_missing_empty_and_foreign_files(seed):
         assert [line for line in lines if f" {name}: " in line and cause in line.lower()], name
 
 
-@pytest.mark.parametrize(
-    "name", ["lib.o", "libplain.so", "main", "gnu.a", "zstd.fatbin", "lib.cubin", "new.cubin"]
-)
+@pytest.mark.parametrize("name", ["lib.o", "libplain.so", "main", "gnu.a", "zstd.fatbin", "lib.cubin", "new.cubin"])
 def test_a_truncated_file_is_refused_at_any_length(seed, name):
     data = (seed / name).read_bytes()
     # Eight bytes make a whole archive, with no members.
     lengths = {*range(1, 80), *range(80, len(data), len(data) // 150), len(data) - 2} - {8}
-    lengths |= {
-        at - 58 for at in range(len(data)) if name == "gnu.a" and data.startswith(b"`\n", at) and at > 66
-    }
+    lengths |= {at - 58 for at in range(len(data)) if name == "gnu.a" and data.startswith(b"`\n", at) and at > 66}
     result, lines = check({f"cut-{length}": data[:length] for length in lengths})
     assert result.returncode == 2
     assert sorted(line.split(": ")[2] for line in lines) == sorted(f"cut-{length}" for length in lengths)
@@ -184,9 +180,7 @@ def test_huge_counts(seed):
     assert_refused(symbols, "symbols, over the limit")
 
 
-@pytest.mark.parametrize(
-    ("name", "section"), [("lib.o", ".nv_fatbin"), ("lib.o", ".text"), ("libplain.so", ".text")]
-)
+@pytest.mark.parametrize(("name", "section"), [("lib.o", ".nv_fatbin"), ("lib.o", ".text"), ("libplain.so", ".text")])
 def test_sections_that_overlap(seed, name, section):
     assert_refused(Forged(seed / name).repeat(section, 60_000), "sections overlap")
 
@@ -207,8 +201,7 @@ def test_functions_that_overlap(seed):
     start = cubin.extend(".strtab", b"".join(b"%07d\0" % n for n in range(20_000)))
     code = cubin.number(".text._Z4idlev")
     cubin.extend(
-        ".symtab",
-        b"".join(SYMBOL.pack(start + 8 * n, 0x12, 0x10, code, 0, limits.MIB) for n in range(20_000)),
+        ".symtab", b"".join(SYMBOL.pack(start + 8 * n, 0x12, 0x10, code, 0, limits.MIB) for n in range(20_000))
     )
     assert_refused(cubin, "functions overlap")
 

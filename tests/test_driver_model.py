@@ -14,9 +14,7 @@ def images(targets, isa=(8, 8), concatenated=False):
     for target in targets.split():
         kind, number = target.split("_")
         arch, suffix = int(number.rstrip("af")), number.lstrip("0123456789")
-        found.append(
-            Image(KINDS[kind], arch, suffix, isa, False, "", Stream(0, 0, "none", 0), 0, 0, concatenated)
-        )
+        found.append(Image(KINDS[kind], arch, suffix, isa, False, "", Stream(0, 0, "none", 0), 0, 0, concatenated))
     return found
 
 

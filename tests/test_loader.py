@@ -57,13 +57,9 @@ def trace(command, **environment):
     environment |= {"LD_DEBUG": "libs,bindings,scopes", "LD_BIND_NOW": "1"}
     log = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace").stderr
     bindings = defaultdict(set)
-    for user, owner, name in re.findall(
-        r"binding file (\S+) \[0\] to (\S+) \[0\]: \w+ symbol `([^']+)'", log
-    ):
+    for user, owner, name in re.findall(r"binding file (\S+) \[0\] to (\S+) \[0\]: \w+ symbol `([^']+)'", log):
         bindings[user, name].add(owner)
-    real = {
-        path: os.path.realpath(path) for (user, _), owners in bindings.items() for path in (user, *owners)
-    }
+    real = {path: os.path.realpath(path) for (user, _), owners in bindings.items() for path in (user, *owners)}
     scope = re.search(r"scope 0: (.*)", log)
     failure = re.search(r"error while loading shared libraries: (\S+):", log)
     return Trace(
@@ -77,9 +73,7 @@ def trace(command, **environment):
 def processes(*paths, **options):
     settings = Settings(**options)
     search = LibrarySearch(settings, Workspace({}).dependency)
-    named, preloaded = (
-        [search.open(os.path.abspath(p)) for p in given] for given in (paths, settings.preload)
-    )
+    named, preloaded = ([search.open(os.path.abspath(p)) for p in given] for given in (paths, settings.preload))
     search.named = {} if settings.separate else programs.by_library_name(named)
     return list(programs.named_processes(named, preloaded, search, settings))
 
@@ -94,9 +88,7 @@ def assert_agrees(process, real):
     assert modules[: len(real.order)] == real.order
     started = [where(module) for module in process.start_order if module is not process.executable]
     assert started == [path for path in real.started if path in modules]
-    stand_ins = {
-        symbol.name for symbol in process.executable.dynamic.symbols.undefined.values() if symbol.value
-    }
+    stand_ins = {symbol.name for symbol in process.executable.dynamic.symbols.undefined.values() if symbol.value}
     compared = 0
     for module in process.modules:
         # The loader binds its own symbols twice.
@@ -109,9 +101,7 @@ def assert_agrees(process, real):
             compared += 1
         won = {module.dynamic.symbols[number].name for number in process.interposed(module)}
         own = (module.dynamic.symbols[number] for number in module.dynamic.slots_by_symbol)
-        lost = {
-            s.name for s in own if s.defined and where(module) not in real.bindings[where(module), s.name]
-        }
+        lost = {s.name for s in own if s.defined and where(module) not in real.bindings[where(module), s.name]}
         assert won - stand_ins == lost - stand_ins or "/ld-linux" in module.path
     assert compared
 
@@ -139,9 +129,7 @@ def build(tmp_path, monkeypatch):
 
 def loaded(program="./main", library_paths=(), preload=()):
     (process,) = processes(program, library_paths=library_paths, preload=preload)
-    assert_agrees(
-        process, trace([program], LD_LIBRARY_PATH=":".join(library_paths), LD_PRELOAD=":".join(preload))
-    )
+    assert_agrees(process, trace([program], LD_LIBRARY_PATH=":".join(library_paths), LD_PRELOAD=":".join(preload)))
     return process
 
 
@@ -231,13 +219,10 @@ def test_what_the_loader_does_not_find(build, commands, name):
 
 
 def test_one_file_under_two_names_is_loaded_once(build):
-    build(
-        "lib liba.so a a; ln -s liba.so libsoft.so; ln liba.so libhard.so\n"
-        "exe main '' a -la -lsoft -lhard $HERE"
-    )
-    assert [
-        module.name for module in loaded().modules if "liba" in module.name or "libhard" in module.name
-    ] == [os.path.abspath("liba.so")]
+    build("lib liba.so a a; ln -s liba.so libsoft.so; ln liba.so libhard.so\nexe main '' a -la -lsoft -lhard $HERE")
+    assert [module.name for module in loaded().modules if "liba" in module.name or "libhard" in module.name] == [
+        os.path.abspath("liba.so")
+    ]
 
 
 def test_scope_is_breadth_first(build):
@@ -264,10 +249,7 @@ def test_a_program_offers_only_what_it_exports(build, flags, winner):
 
 @pytest.mark.parametrize("flags", ["-fvisibility=protected", "-Wl,-Bsymbolic", "-Wl,-Bsymbolic-functions"])
 def test_a_library_can_keep_its_own_definition(build, flags):
-    build(
-        f"lib libfirst.so x ''; lib liba.so x x {flags}; lib libb.so x x\n"
-        "exe main '' '' -lfirst -la -lb $HERE"
-    )
+    build(f"lib libfirst.so x ''; lib liba.so x x {flags}; lib libb.so x x\nexe main '' '' -lfirst -la -lb $HERE")
     process = loaded()
     losers = [os.path.basename(module.path) for module in process.modules[:4] if process.interposed(module)]
     assert losers == ["libb.so"]
@@ -313,8 +295,7 @@ def test_a_program_copies_a_variable_and_takes_a_functions_address(build, flags)
     build(
         f"lib liba.so '' '' a.c; gcc {flags} main.c -L. -la $HERE -o main",
         a="int value = 1; int x(void) { return value; } void *address(void) { x(); return x; }",
-        main="extern int value; int x(void);\n"
-        "int main(void) { int (*volatile f)(void) = x; return f() - value; }",
+        main="extern int value; int x(void);\nint main(void) { int (*volatile f)(void) = x; return f() - value; }",
     )
     (process,), real = processes("main"), trace(["./main"])
     (copy,) = process.executable.dynamic.copies.values()
@@ -330,8 +311,7 @@ def test_a_program_copies_a_variable_and_takes_a_functions_address(build, flags)
 @pytest.mark.parametrize(("mode", "winner"), [("local", "libb.so"), ("global", "liba.so")])
 def test_dlopen_modes(build, mode, winner):
     build(
-        "lib libcommon.so x x; lib liba.so x x -lcommon $HERE; lib libb.so x x -lcommon $HERE\n"
-        "gcc open.c -o main",
+        "lib libcommon.so x x; lib liba.so x x -lcommon $HERE; lib libb.so x x -lcommon $HERE\ngcc open.c -o main",
         open=OPENER,
     )
     process = opened(mode, "a", "b")
@@ -367,10 +347,7 @@ def test_a_cycle_of_needs(build, needs):
 
 
 def test_a_preloaded_library_comes_before_the_needs(build):
-    build(
-        "lib libdeep.so y ''; lib libpre.so x '' -ldeep $HERE; lib liba.so 'x y' 'x y'\n"
-        "exe main '' x -la $HERE"
-    )
+    build("lib libdeep.so y ''; lib libpre.so x '' -ldeep $HERE; lib liba.so 'x y' 'x y'\nexe main '' x -la $HERE")
     process = loaded(preload=("./libpre.so",))
     assert (owner(process, "liba.so", "x"), owner(process, "liba.so", "y")) == ("libpre.so", "liba.so")
 
@@ -382,18 +359,12 @@ def test_separate_libraries_do_not_meet(build):
 
 
 def test_python_extensions_do_not_see_each_other(build):
-    build(
-        'lib libcommon.so x x; for m in a b; do lib $m.abi3.so "x PyInit_$m" x -lcommon $HERE; done',
-    )
+    build('lib libcommon.so x x; for m in a b; do lib $m.abi3.so "x PyInit_$m" x -lcommon $HERE; done')
     # The modules fail to start, but only after CPython has loaded them.
     script = "for name in 'ab':\n try: __import__(name)\n except SystemError: pass"
     real = trace([sys.executable, "-c", script])
     (process,) = processes("a.abi3.so", "b.abi3.so")
-    for user, winner in [
-        ("a.abi3.so", "a.abi3.so"),
-        ("b.abi3.so", "b.abi3.so"),
-        ("libcommon.so", "a.abi3.so"),
-    ]:
+    for user, winner in [("a.abi3.so", "a.abi3.so"), ("b.abi3.so", "b.abi3.so"), ("libcommon.so", "a.abi3.so")]:
         assert owner(process, user, "x") == winner
         assert real.bindings[os.path.realpath(user), "x"] == {os.path.realpath(winner)}
 
@@ -442,9 +413,7 @@ def test_each_program_gets_its_own_library_of_one_name(built, tmp_path, order):
             (tmp_path / case / place).mkdir(parents=True)
             paths.append(shutil.copy(built("duplicate-kernel", case) / name, tmp_path / case / place))
     (error,) = (finding for finding in cudalint.check(paths).findings if finding.severity == "error")
-    assert [place.path for place in error.locations] == [
-        f"{tmp_path}/plain/{p}" for p in ("lib/libfoo.so", "bin/main")
-    ]
+    assert [place.path for place in error.locations] == [f"{tmp_path}/plain/{p}" for p in ("lib/libfoo.so", "bin/main")]
 
 
 def test_of_two_named_libraries_of_one_name_the_loader_takes_the_one_that_it_finds(build):

@@ -7,8 +7,7 @@ import sys
 import pytest
 
 pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2,
-    reason="work is shared out only on Linux, among cores",
+    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="work is shared out only on Linux, among cores"
 )
 
 PRELUDE = """
@@ -22,9 +21,7 @@ def slowly(result):
 
 
 def output_of(script):
-    done = subprocess.run(
-        [sys.executable, "-c", PRELUDE + script], capture_output=True, text=True, timeout=60
-    )
+    done = subprocess.run([sys.executable, "-c", PRELUDE + script], capture_output=True, text=True, timeout=60)
     assert done.stderr == ""
     return done.stdout.strip()
 
@@ -38,10 +35,7 @@ print([n for n, _ in results] == list(range(600)), len({pid for _, pid in result
 
 
 def test_small_work_stays_in_the_process():
-    assert (
-        output_of("print(set(in_parallel(lambda _: slowly(os.getpid()), range(50), 1000)) == {parent})")
-        == "True"
-    )
+    assert output_of("print(set(in_parallel(lambda _: slowly(os.getpid()), range(50), 1000)) == {parent})") == "True"
 
 
 def test_the_work_of_a_worker_that_dies_is_done_again():

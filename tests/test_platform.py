@@ -55,14 +55,7 @@ def test_every_product_parses_to_its_own_chip():
 
 @pytest.mark.parametrize(
     ("text", "advice"),
-    [
-        ("H1000", "H100"),
-        ("rtx 5099", "RTX 5090"),
-        ("sm_91", "sm_90"),
-        ("580", "sm_"),
-        ("", "no GPU"),
-        ("GPU", "sm_90"),
-    ],
+    [("H1000", "H100"), ("rtx 5099", "RTX 5090"), ("sm_91", "sm_90"), ("580", "sm_"), ("", "no GPU"), ("GPU", "sm_90")],
 )
 def test_wrong_gpu_gets_nearest_matches(text, advice):
     with pytest.raises(UsageError, match=advice):
@@ -90,9 +83,7 @@ def test_native_asks_nvidia_smi(tmp_path, monkeypatch):
     with pytest.raises(UsageError, match="no NVIDIA driver"):
         parse_gpus("native")
     tool = tmp_path / "nvidia-smi"
-    tool.write_text(
-        '#!/bin/sh\ncase $1 in *driver*) echo 580.65.06;; *) echo "9.0, NVIDIA H100 PCIe";; esac\n'
-    )
+    tool.write_text('#!/bin/sh\ncase $1 in *driver*) echo 580.65.06;; *) echo "9.0, NVIDIA H100 PCIe";; esac\n')
     tool.chmod(0o755)
     assert parse_gpus("native") == (platform.Gpu(90, "H100 PCIe"),)
     assert parse_driver("native").branch == 580
@@ -124,13 +115,7 @@ def test_what_runs_where(arch, suffix, capability, cubin, ptx):
 
 @pytest.mark.parametrize(
     ("branch", "isa", "reads"),
-    [
-        (580, (9, 0), True),
-        (580, (9, 2), False),
-        (580, (9, 9), False),
-        (700, (9, 9), None),
-        (555, (8, 5), True),
-    ],
+    [(580, (9, 0), True), (580, (9, 2), False), (580, (9, 9), False), (700, (9, 9), None), (555, (8, 5), True)],
 )
 def test_ptx_against_driver(branch, isa, reads):
     assert platform.driver_reads_ptx(Driver(branch), isa) is reads
@@ -138,14 +123,7 @@ def test_ptx_against_driver(branch, isa, reads):
 
 @pytest.mark.parametrize(
     ("branch", "capability", "knows"),
-    [
-        (570, 120, True),
-        (550, 120, False),
-        (581, 70, True),
-        (590, 70, False),
-        (580, 130, None),
-        (580, 87, None),
-    ],
+    [(570, 120, True), (550, 120, False), (581, 70, True), (590, 70, False), (580, 130, None), (580, 87, None)],
 )
 def test_driver_against_gpu(branch, capability, knows):
     assert platform.driver_knows_gpu(Driver(branch), capability) is knows

@@ -81,13 +81,7 @@ def test_fatbins_give_back_their_images(containers):
     )
     found = [
         [
-            (
-                i.kind,
-                i.arch,
-                i.suffix,
-                payload.payload(data, i).peek(0, 999),
-                b"".join(payload.pieces(data, i)),
-            )
+            (i.kind, i.arch, i.suffix, payload.payload(data, i).peek(0, 999), b"".join(payload.pieces(data, i)))
             for i in c.images
         ]
         for c in fatbin.containers(data, 0, data.size)
@@ -127,11 +121,7 @@ def test_a_string_table_reads_the_same_each_way(strings):
     data = b"".join(string + b"\0" for string in strings)
     table = elf.Strings(data, source(data))
     offsets = range(len(data))
-    assert (
-        table.many(offsets)
-        == [table[at] for at in offsets]
-        == [elf.string_at(source(data), at) for at in offsets]
-    )
+    assert table.many(offsets) == [table[at] for at in offsets] == [elf.string_at(source(data), at) for at in offsets]
     with pytest.raises(InputError):
         table[len(data)]
 
@@ -148,9 +138,7 @@ def test_ptx_gives_back_its_declarations(declared, newline):
         "extern": ".extern .func {}\n()\n;\n",
         "global": ".visible .global .align 4 .u32 {}[3] = {{1}};\n",
     }
-    text = ".version 9.0\n.target sm_90a\n" + "".join(
-        forms[kind].format(name) for name, kind in declared.items()
-    )
+    text = ".version 9.0\n.target sm_90a\n" + "".join(forms[kind].format(name) for name, kind in declared.items())
     data = text.replace("\n", newline).encode()
     module = ptx.Ptx(source(data), None)
     module.require_complete()
@@ -193,9 +181,7 @@ def test_a_quoted_line_gives_back_its_inputs(files):
     assert [given.name for given in link_command.parse([shlex.join(["g++", *files])]).inputs] == files
 
 
-OPTIONS = (
-    "-l -L -lx a.o -Xlinker -Xcompiler -Xnvlink -Wl, -Wl,-z -Wl,--pop-state -z -arch -gencode = , @ cd && -o"
-)
+OPTIONS = "-l -L -lx a.o -Xlinker -Xcompiler -Xnvlink -Wl, -Wl,-z -Wl,--pop-state -z -arch -gencode = , @ cd && -o"
 
 
 @seeded

@@ -130,19 +130,13 @@ IMAGE_BUILDS = [
     ("13.0", "-arch=sm_100 -G", {"zstd"}),
     ("13.0", "-arch=sm_90 -dc " + gencode("lto_90"), {"zstd", "unknown"}),
     ("13.2", gencode("sm_110", "sm_121a", "compute_75") + " -lineinfo -Xfatbin -compress-all", {"zstd"}),
-    (
-        "13.5",
-        gencode("sm_80", "sm_90a", "sm_100f", "sm_120", "compute_80", "compute_90") + " --concat",
-        {"zstd"},
-    ),
+    ("13.5", gencode("sm_80", "sm_90a", "sm_100f", "sm_120", "compute_80", "compute_90") + " --concat", {"zstd"}),
     ("13.5", gencode("sm_80", "sm_86") + " --concat -G", {"zstd"}),
 ]
 
 
 @pytest.mark.parametrize(
-    ("toolkit", "flags", "codecs"),
-    IMAGE_BUILDS,
-    ids=[f"{toolkit} {flags[-40:]}" for toolkit, flags, _ in IMAGE_BUILDS],
+    ("toolkit", "flags", "codecs"), IMAGE_BUILDS, ids=[f"{toolkit} {flags[-40:]}" for toolkit, flags, _ in IMAGE_BUILDS]
 )
 def test_images_and_kernels_equal_cuobjdumps(make, dump, toolkit, flags, codecs):
     folder = make(f"nvcc {flags} {PIC} -c k.cu -o k.o && g++ -shared k.o -o libk.so", SOURCES, toolkit)
@@ -181,9 +175,9 @@ def assert_tables_equal_pyelftools(path):
             (s.name, s["sh_addr"], s["sh_offset"], s["sh_size"], s["sh_flags"]) for s in sections
         ]
         symbols = list(theirs.get_section_by_name(".symtab").iter_symbols())
-        assert [
-            (s.name, s.value, s.size, s.defined) for s in map(ours.symbols.__getitem__, range(len(symbols)))
-        ] == [(s.name, s["st_value"], s["st_size"], s["st_shndx"] != "SHN_UNDEF") for s in symbols]
+        assert [(s.name, s.value, s.size, s.defined) for s in map(ours.symbols.__getitem__, range(len(symbols)))] == [
+            (s.name, s["st_value"], s["st_size"], s["st_shndx"] != "SHN_UNDEF") for s in symbols
+        ]
         assert ours.symbols.count == len(symbols)
         for number, section in enumerate(sections):
             if section["sh_type"] == "SHT_RELA":
@@ -236,9 +230,7 @@ def test_elf_tables_equal_pyelftools(make, linker):
 
 def test_an_object_with_more_sections_than_its_header_can_count(make):
     functions = "".join(f'.section .text.f{n},"ax"\n.globl f{n}\nf{n}: ret\n' for n in range(66_000))
-    folder = make(
-        "gcc -c many.s && nvcc -c k.cu && ld -r many.o k.o -o all.o", SOURCES | {"many.s": functions}
-    )
+    folder = make("gcc -c many.s && nvcc -c k.cu && ld -r many.o k.o -o all.o", SOURCES | {"many.s": functions})
     file = assert_registers_its_kernels(folder / "all.o", KERNEL_COUNT)
     assert file.elf.name_of(file.elf[file.definitions["f65999"].section]) == ".text.f65999"
 
@@ -255,9 +247,7 @@ def test_archives_hold_what_ar_lists(built, make, dump, options):
     listed = [line.rpartition("/")[2] for line in output("ar", "t", folder / "out/lib.a").split()[1:]]
     assert [re.split("[/()]", member.name)[-2] for member in archive.members] == listed
     assert archive.kernels == {"_Z8kernel_aPi", "_Z8kernel_bPi"}
-    assert images_of(archive) == sum(
-        (images_in(dump("13.0", objects / o)) for o in ("a.o", "b.o")), Counter()
-    )
+    assert images_of(archive) == sum((images_in(dump("13.0", objects / o)) for o in ("a.o", "b.o")), Counter())
 
 
 def test_a_thin_archive_reads_the_archives_that_it_holds(built, make):
@@ -275,15 +265,12 @@ def test_a_thin_archive_is_found_through_a_link(built, make):
 
 
 @pytest.mark.parametrize(
-    ("toolkit", "arch"),
-    [("11.8", "52"), ("12.0", "90a"), ("12.9", "100a"), ("13.0", "90a"), ("13.5", "120f")],
+    ("toolkit", "arch"), [("11.8", "52"), ("12.0", "90a"), ("12.9", "100a"), ("13.0", "90a"), ("13.5", "120f")]
 )
 def test_bare_device_files(make, dump, toolkit, arch):
     nvcc = f"nvcc {gencode(f'sm_{arch}')}"
     folder = make(
-        f"nvcc -arch=compute_{arch} -ptx k.cu && {nvcc} -cubin k.ptx && {nvcc} -fatbin k.ptx",
-        SOURCES,
-        toolkit,
+        f"nvcc -arch=compute_{arch} -ptx k.cu && {nvcc} -cubin k.ptx && {nvcc} -fatbin k.ptx", SOURCES, toolkit
     )
     (folder / "windows.ptx").write_bytes((folder / "k.ptx").read_bytes().replace(b"\n", b"\r\n"))
     kernels = set(entries_in(dump(toolkit, "-symbols", folder / "k.cubin")))
@@ -332,10 +319,7 @@ def test_registered_kernels_equal_the_cubins(make, toolkit, flags):
         f"{compile} {PIC} {UNHIDE * (toolkit == '13.0')} k.cu -o pic.o",
         f"{compile} -Xcompiler -fno-pie k.cu -o fixed.o",
         f"{compile} {PIC} other.cu && g++ -c main.cpp",
-        *(
-            f"g++ {extra} {words} -o {name} && strip {name} -o {name}.stripped"
-            for name, words in links.items()
-        ),
+        *(f"g++ {extra} {words} -o {name} && strip {name} -o {name}.stripped" for name, words in links.items()),
     ]
     folder = make("\n".join(lines), SOURCES, toolkit)
     for name in ("pic.o", "fixed.o"):
@@ -370,9 +354,7 @@ def test_the_shared_runtime_tells_its_version(toolkit):
 def test_empty_kernels_and_used_variables(make, toolkit, archs, flags):
     oldest = archs.split()[0]
     codes = ",".join(f"sm_{arch}" for arch in archs.split())
-    folder = make(
-        f"nvcc -arch=compute_{oldest} -code={codes},compute_{oldest} {flags} -c k.cu", SOURCES, toolkit
-    )
+    folder = make(f"nvcc -arch=compute_{oldest} -code={codes},compute_{oldest} {flags} -c k.cu", SOURCES, toolkit)
     (unit,) = read(folder / "k.o").units
     assert len(unit.readable_images) == len(archs.split()) + 1
     for image in unit.readable_images:
@@ -386,8 +368,7 @@ def test_empty_kernels_and_used_variables(make, toolkit, archs, flags):
 
 def test_host_code_that_cannot_be_followed_does_not_pass_as_clean(make):
     folder = make(
-        f"nvcc {UNHIDE} {PIC},-O2,-mcmodel=large -c k.cu && g++ -shared k.o -lcudart_static -o libk.so",
-        SOURCES,
+        f"nvcc {UNHIDE} {PIC},-O2,-mcmodel=large -c k.cu && g++ -shared k.o -lcudart_static -o libk.so", SOURCES
     )
     assert len(read(folder / "k.o").kernels) == len(read(folder / "libk.so").kernels) == KERNEL_COUNT
     report = cudalint.check(folder / "libk.so")

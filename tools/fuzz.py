@@ -80,11 +80,7 @@ def ask_everything(path: str) -> None:
         for unit in open_binary(path, path).units:
             for code in map(unit.code, unit.readable_images):
                 _ = code.toolkit, code.debug, code.defined, code.undefined, code.empty_kernels
-                _ = (
-                    code.call_graph(),
-                    [*map(code.portable_body, code.kernels)],
-                    [*map(code.uses, code.variables)],
-                )
+                _ = (code.call_graph(), [*map(code.portable_body, code.kernels)], [*map(code.uses, code.variables)])
     read_code.cache_clear()
     close_files()
 
@@ -137,9 +133,7 @@ def _fault(exercise: Callable[[bytes], None], data: bytes) -> Exception | None:
 
 def replay(folder: Path) -> int:
     exercise = exerciser(folder)
-    left = {
-        path: error for path in sorted(FAULTS.glob("*.bin")) if (error := _fault(exercise, path.read_bytes()))
-    }
+    left = {path: error for path in sorted(FAULTS.glob("*.bin")) if (error := _fault(exercise, path.read_bytes()))}
     for path, error in left.items():
         print(path, "".join(traceback.format_exception(error, limit=-4)), sep="\n")
     print(f"{len(left)} faults remain")

@@ -39,11 +39,7 @@ def main() -> int:
         sys.stdout.buffer.write(written["github"].read_bytes())
     if "markdown" in written:
         append("GITHUB_STEP_SUMMARY", written["markdown"].read_text(encoding="utf-8"))
-    outputs = {
-        "exit-code": code,
-        "json-file": written.get("json", ""),
-        "sarif-file": written.get("sarif", ""),
-    }
+    outputs = {"exit-code": code, "json-file": written.get("json", ""), "sarif-file": written.get("sarif", "")}
     append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
     return code
 

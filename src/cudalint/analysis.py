@@ -26,9 +26,7 @@ from cudalint.workspace import Workspace, read_ahead
 def analyse(paths: Sequence[str], settings: Settings, progress: Progress | None = None) -> Analysis:
     with discover(paths, settings.exclude, progress) as inputs:
         workspace = Workspace(inputs.names)
-        return _judge(
-            workspace, lambda: (_file_scene(inputs, workspace, settings, progress), inputs.skipped), progress
-        )
+        return _judge(workspace, lambda: (_file_scene(inputs, workspace, settings, progress), inputs.skipped), progress)
 
 
 def analyse_link(words: Sequence[str], settings: Settings) -> Analysis:
@@ -99,9 +97,7 @@ def _file_scene(inputs: Inputs, workspace: Workspace, settings: Settings, progre
     loadable = [module for module in _modules(named) if not (links and module.is_stub_driver)]
     answering = programs.by_library_name(() if settings.separate else loadable)
     search.named = answering | programs.by_library_name(preloaded)
-    search.nearby = programs.by_library_name(
-        module for module in _modules(members) if not module.is_stub_driver
-    )
+    search.nearby = programs.by_library_name(module for module in _modules(members) if not module.is_stub_driver)
     processes = [
         *programs.named_processes(loadable, preloaded, search, settings),
         *programs.collection_processes(_modules(members), preloaded, search, settings),
@@ -132,20 +128,14 @@ def _limits(scene: Scene) -> Iterator[Skipped]:
     for user, needs in missing.items():
         # The driver belongs to the machine that runs the program, and is not expected on the one that checks it.
         if needs := needs - {DRIVER}:
-            yield Skipped(
-                user, f"needs {', '.join(sorted(needs))}: not found; -L adds a folder to search", False
-            )
+            yield Skipped(user, f"needs {', '.join(sorted(needs))}: not found; -L adds a folder to search", False)
     for gpu in scene.settings.gpus:
         for binary in scene.with_device_code:
             outcomes = scene.coverage(binary, gpu.capability).outcomes
             if any(outcome.status == "unknown" and not unit.damage for unit, outcome in outcomes.items()):
-                yield Skipped(
-                    binary.name, f"cannot tell whether all its kernels run on {gpu}", unreadable=False
-                )
+                yield Skipped(binary.name, f"cannot tell whether all its kernels run on {gpu}", unreadable=False)
 
 
 def _uses_cuda(process: Process) -> bool:
     needs = (name for names in process.missing.values() for name in names)
-    return any(module.has_device_code for module in process.chains) or any(
-        map(providers.is_nvidia_library, needs)
-    )
+    return any(module.has_device_code for module in process.chains) or any(map(providers.is_nvidia_library, needs))

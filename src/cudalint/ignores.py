@@ -42,6 +42,5 @@ def _matches_symbol(symbol: str, patterns: Sequence[str]) -> bool:
     bare = without_return_type.replace("(anonymous namespace)::", "").partition("(")[0].partition("<")[0]
     spellings = {symbol, signature, without_return_type, bare}
     return any(
-        pattern in spellings or any(fnmatchcase(spelling, pattern) for spelling in spellings)
-        for pattern in patterns
+        pattern in spellings or any(fnmatchcase(spelling, pattern) for spelling in spellings) for pattern in patterns
     )

@@ -26,17 +26,13 @@ _WRAPPED_PROGRAM = re.compile(rb"(/[^\s\"']*/(?:nvcc|nvlink|gcc|g\+\+)(?:-\d+)?)
 _AS_NEEDED_SPEC = b"%{!fsanitize=*:--as-needed}"
 
 
-def read_link(
-    command: LinkCommand, workspace: Workspace, search: LibrarySearch
-) -> tuple[Link, list[Skipped]]:
+def read_link(command: LinkCommand, workspace: Workspace, search: LibrarySearch) -> tuple[Link, list[Skipped]]:
     """The link, and what could not be taken into account."""
     toolkit, home = _toolkit_of(command.program) if command.is_nvcc else (None, "")
     folders = [*filter(None, os.environ.get("LIBRARY_PATH", "").split(os.pathsep))]
     if home:
         folders += [f"{home}/lib64", f"{home}/lib", *glob(f"{home}/targets/*/lib")]
-    limits = [
-        Skipped(source, "is source code; only built inputs are read", False) for source in command.sources
-    ]
+    limits = [Skipped(source, "is source code; only built inputs are read", False) for source in command.sources]
     if command.device_link and toolkit is None:
         limits.append(Skipped(command.program, "was not found, so its version is not known", False))
     # Host sources define neither device symbols nor CUDA's own.
@@ -46,9 +42,7 @@ def read_link(
     for given in (*command.inputs, *implicit):
         path = _find_library(given, command, folders, search) if given.is_library else given.name
         # What -l finds may be a linker script, as libc.so is.
-        binary = path and workspace.input(
-            InputFile(path, path), not given.is_library and not _is_script(path)
-        )
+        binary = path and workspace.input(InputFile(path, path), not given.is_library and not _is_script(path))
         if binary:
             as_needed = default_as_needed if given.as_needed is None else given.as_needed
             host_only = given.host_only or _hidden_from_nvlink(given, command)
@@ -74,9 +68,7 @@ def _file_names(library: LinkInput) -> list[str]:
     return [f"lib{library.name}{suffix}" for suffix in ((".a",) if library.static else (".so", ".a"))]
 
 
-def _find_library(
-    library: LinkInput, command: LinkCommand, folders: list[str], search: LibrarySearch
-) -> str | None:
+def _find_library(library: LinkInput, command: LinkCommand, folders: list[str], search: LibrarySearch) -> str | None:
     names = _file_names(library)
     candidates = [os.path.join(folder, name) for folder in command.library_paths for name in names]
     # The system's own libraries are not worth reading, but a user's library may have the name of one.
@@ -90,19 +82,12 @@ def _find_library(
 def _hidden_from_nvlink(given: LinkInput, command: LinkCommand) -> bool:
     """nvlink does not know -l:FILE, and a shared library in any folder keeps it from finding an archive."""
     shared = (os.path.join(folder, f"lib{given.name}.so") for folder in command.library_paths)
-    return (
-        command.is_nvcc
-        and given.is_library
-        and (given.name.startswith(":") or any(map(os.path.isfile, shared)))
-    )
+    return command.is_nvcc and given.is_library and (given.name.startswith(":") or any(map(os.path.isfile, shared)))
 
 
 def _is_script(path: str) -> bool:
     try:
-        return (
-            re.search(rb"\b(GROUP|INPUT|SECTIONS|VERSION)\s*[({]", Source.open(path, path).peek(0, 4096))
-            is not None
-        )
+        return re.search(rb"\b(GROUP|INPUT|SECTIONS|VERSION)\s*[({]", Source.open(path, path).peek(0, 4096)) is not None
     except InputError:
         return False
 

@@ -238,9 +238,7 @@ def _ignore(entry: Mapping[str, object], folder: str) -> Ignore:
     if not isinstance(reason, str) or not reason.strip():
         raise UsageError("needs a reason")
     ignore = Ignore(
-        _rules(entry.get("rule", ())),
-        _patterns(entry.get("file", ()), folder),
-        _texts(entry.get("symbol", ())),
+        _rules(entry.get("rule", ())), _patterns(entry.get("file", ()), folder), _texts(entry.get("symbol", ()))
     )
     if not any(ignore):
         raise UsageError("needs a rule, a file or a symbol")

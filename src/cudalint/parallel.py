@@ -23,27 +23,18 @@ _BATCHES = 256
 
 
 def in_parallel(
-    work: Callable[[Item], Result],
-    items: Sequence[Item],
-    size: int,
-    meanwhile: Callable[[], object] = lambda: None,
+    work: Callable[[Item], Result], items: Sequence[Item], size: int, meanwhile: Callable[[], object] = lambda: None
 ) -> list[Result]:
     """`map`. `size` is about how many bytes the work reads or unpacks. Results must be plain data.
 
     If there are workers, this process runs `meanwhile` before it joins them: work whose results cannot travel.
     """
-    workers = (
-        min(_usable_cores(), _MOST_WORKERS, len(items), 1 + size // _WORTH_A_FORK)
-        if size >= _WORTH_A_FORK
-        else 1
-    )
+    workers = min(_usable_cores(), _MOST_WORKERS, len(items), 1 + size // _WORTH_A_FORK) if size >= _WORTH_A_FORK else 1
     results = _shared_out(work, items, workers, meanwhile) if workers > 1 else {}
     return [results[index] if index in results else work(item) for index, item in enumerate(items)]
 
 
-def remember(
-    facts: Sequence[tuple[object, Sequence[str]]], size: int, meanwhile: Callable[[], object]
-) -> None:
+def remember(facts: Sequence[tuple[object, Sequence[str]]], size: int, meanwhile: Callable[[], object]) -> None:
     """Compute these objects' cached properties ahead, if that is worth sharing among the cores."""
 
     def compute(fact: tuple[object, Sequence[str]]) -> dict[str, object]:
@@ -56,11 +47,7 @@ def remember(
 
 def _usable_cores() -> int:
     """A fork is safe only in a process that has no other thread, which only Linux can tell."""
-    if (
-        sys.platform != "linux"
-        or not os.path.isdir("/proc/self/task")
-        or len(os.listdir("/proc/self/task")) > 1
-    ):
+    if sys.platform != "linux" or not os.path.isdir("/proc/self/task") or len(os.listdir("/proc/self/task")) > 1:
         return 1
     return len(os.sched_getaffinity(0))
 

@@ -60,9 +60,7 @@ def _lines(binary: Binary, symbols: Set[str]) -> dict[str, SourceLine]:
 def _host_lines(binary: Binary, symbols: Set[str]) -> Iterator[tuple[str, SourceLine]]:
     if isinstance(binary, HostFile):
         # The host marks a static kernel's name as local; the device does not.
-        host_names = {name.replace("_Z", "_ZL", 1): name for name in symbols} | {
-            name: name for name in symbols
-        }
+        host_names = {name.replace("_Z", "_ZL", 1): name for name in symbols} | {name: name for name in symbols}
         yield from ((host_names[name], line) for name, line in _dwarf_lines(binary.elf, host_names.keys()))
 
 

@@ -80,8 +80,7 @@ def _point_at_remaining_symbols(findings: list[Finding]) -> list[Finding]:
         with suppress(InputError):  # A package's members are no longer on disk, and go without a line.
             binaries[name] = open_binary(name, name)
     cleared = [
-        finding._replace(locations=tuple(at._replace(source=None) for at in finding.locations))
-        for finding in narrowed
+        finding._replace(locations=tuple(at._replace(source=None) for at in finding.locations)) for finding in narrowed
     ]
     moved = iter(add_source_lines(cleared, binaries))
     return [next(moved) if finding.accepted_symbols else finding for finding in findings]

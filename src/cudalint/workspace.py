@@ -99,9 +99,7 @@ def read_ahead(binaries: Sequence[Binary], meanwhile: Callable[[], object] = lam
     for binary in binaries:
         facts += [(unit, COSTLY_FACTS) for unit in binary.units]
         facts += (
-            [(stretch, ["null_launches"]) for stretch in binary.launching_code]
-            if isinstance(binary, Module)
-            else []
+            [(stretch, ["null_launches"]) for stretch in binary.launching_code] if isinstance(binary, Module) else []
         )
         binary.is_read = True
     remember(facts, sum(binary.source.size for binary in binaries if binary.units) // 2, meanwhile)

@@ -15,18 +15,9 @@ from .support import SOURCES, duplicate_kernel_build, finding, report_of, sh, va
 @pytest.mark.parametrize(
     ("stable", "spellings"),
     [
-        (
-            "libfoo.so",
-            ["a/libfoo.so.1.2.3", "libfoo-1a2b3c4d.so.1", "libfoo-1a2b3c4d-00ff00ff.so", "libfoo-1.2.so"],
-        ),
-        (
-            "libcudart.so",
-            ["x-1.0-py3-none-any.whl!x.libs/libcudart.faf08d9a.so.13", "/lib/libcudart.so.11.0"],
-        ),
-        (
-            "_C.so",
-            ["_C.cpython-311-x86_64-linux-gnu.so", "_C.cpython-313t-aarch64-linux-gnu.so", "_C.abi3.so"],
-        ),
+        ("libfoo.so", ["a/libfoo.so.1.2.3", "libfoo-1a2b3c4d.so.1", "libfoo-1a2b3c4d-00ff00ff.so", "libfoo-1.2.so"]),
+        ("libcudart.so", ["x-1.0-py3-none-any.whl!x.libs/libcudart.faf08d9a.so.13", "/lib/libcudart.so.11.0"]),
+        ("_C.so", ["_C.cpython-311-x86_64-linux-gnu.so", "_C.cpython-313t-aarch64-linux-gnu.so", "_C.abi3.so"]),
         ("_C.pyd", ["pkg\\_C.cp312-win_amd64.pyd"]),
         ("pkg.whl", ["dist/pkg-1.0+cu128-cp311-cp311-manylinux_2_28_x86_64.whl"]),
         ("my-pkg.conda", ["my-pkg-1.0-h12_0.conda"]),
@@ -38,9 +29,7 @@ def test_file_names_lose_what_changes(stable, spellings):
     assert {stable_file_name(name) for name in spellings} == {stable}
 
 
-@pytest.mark.parametrize(
-    "name", ["libfoo2.so", "libfoo_cuda128.so", "test-1", "sm_90", "k.sm_80.cubin", "9.0"]
-)
+@pytest.mark.parametrize("name", ["libfoo2.so", "libfoo_cuda128.so", "test-1", "sm_90", "k.sm_80.cubin", "9.0"])
 def test_file_names_keep_what_tells_them_apart(name):
     assert stable_file_name(name) == name
 
@@ -53,9 +42,7 @@ def test_symbols_lose_nvccs_build_ids(make, toolkit):
         static __global__ void local() {}
         static int run = (v1::hidden<<<1, 1>>>(), local<<<1, 1>>>(), 0);
     """
-    folder = make(
-        "for d in a b; do mkdir $d; cp k.cu $d; nvcc -dc $d/k.cu -o $d/k.o; done", {"k.cu": source}, toolkit
-    )
+    folder = make("for d in a b; do mkdir $d; cp k.cu $d; nvcc -dc $d/k.cu -o $d/k.o; done", {"k.cu": source}, toolkit)
     objects = [open_binary(str(folder / name / "k.o"), name) for name in "ab"]
     first, second = ({*file.kernels, f"__cudaRegisterLinkedBinary{file.object_ids[0]}"} for file in objects)
     assert len(first) == 3
@@ -109,9 +96,7 @@ def test_a_baseline_through_a_projects_life(project, cli):
     shutil.rmtree("build")
     elsewhere = write(project / "out", SOURCES)
     sh(
-        duplicate_kernel_build("-O2")
-        .replace("-o libfoo.so", "-o libfoo.so.2")
-        .replace("-lfoo", "-l:libfoo.so.2"),
+        duplicate_kernel_build("-O2").replace("-o libfoo.so", "-o libfoo.so.2").replace("-lfoo", "-l:libfoo.so.2"),
         elsewhere,
     )
     assert cli("out", "--format", "json").report["findings"][0]["fingerprint"] == fingerprint
@@ -120,10 +105,7 @@ def test_a_baseline_through_a_projects_life(project, cli):
     assert Path("known.json").read_text() == written
 
     os.remove("out/libfoo.so.2")
-    sh(
-        "echo '__global__ void extra() {}' >> kernel.cuh; sed -i 's/answer<</extra<<<1, 1>>>(); &/' foo.cu",
-        elsewhere,
-    )
+    sh("echo '__global__ void extra() {}' >> kernel.cuh; sed -i 's/answer<</extra<<<1, 1>>>(); &/' foo.cu", elsewhere)
     sh(duplicate_kernel_build("-lineinfo"), elsewhere)
     grown = cli("out", "--baseline", "known.json", "--format", "json")
     new = grown.report["findings"][0]

@@ -176,9 +176,7 @@ def test_only_a_long_scan_draws_a_progress_bar():
 def test_a_closed_pipe_is_quiet_and_keeps_the_exit_code(project, arguments, code):
     reader, writer = os.pipe()
     os.close(reader)
-    result = subprocess.run(
-        ["cudalint", *arguments], stdout=writer, stderr=subprocess.PIPE, env=environment()
-    )
+    result = subprocess.run(["cudalint", *arguments], stdout=writer, stderr=subprocess.PIPE, env=environment())
     os.close(writer)
     assert (result.returncode, result.stderr) == (code, b"")
 
@@ -196,9 +194,7 @@ def test_a_signal_unwinds_quietly(number):
         cudalint.api.analyse = analyse
         cudalint.cli.run()
     """
-    result = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(script), "x"], capture_output=True, text=True
-    )
+    result = subprocess.run([sys.executable, "-c", textwrap.dedent(script), "x"], capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (128 + number, "cleaned up\n", "")
 
 
@@ -206,25 +202,14 @@ def test_a_check_imports_nothing_heavy(project):
     log = sh("python -X importtime -m cudalint build/libfoo.so build/main", project, expect=1)
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "cudalint.analysis" in imported
-    heavy = {
-        "typer",
-        "rich",
-        "pydantic",
-        "lief",
-        "elftools",
-        "jsonschema",
-        "importlib.metadata",
-        "cudalint.explain",
-    }
+    heavy = {"typer", "rich", "pydantic", "lief", "elftools", "jsonschema", "importlib.metadata", "cudalint.explain"}
     assert not imported & heavy
 
 
 def test_version_and_help(cli):
     assert cli("--version") == (0, f"cudalint {cudalint.__version__}\n", "")
     shown = cli("--help").out
-    assert all(
-        word in shown for word in ("--gpu", "--cmake-dir", "inspect", "explain", "link", "diff", "probe")
-    )
+    assert all(word in shown for word in ("--gpu", "--cmake-dir", "inspect", "explain", "link", "diff", "probe"))
 
 
 @pytest.mark.parametrize(

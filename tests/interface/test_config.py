@@ -48,10 +48,7 @@ def test_the_command_line_wins(project, cli):
 def test_choosing_rules():
     everything = set(rule_names())
     assert plan("").settings.rules is None
-    assert plan('ignore = ["jit-only"]', ignore="host-lto").settings.rules == everything - {
-        "jit-only",
-        "host-lto",
-    }
+    assert plan('ignore = ["jit-only"]', ignore="host-lto").settings.rules == everything - {"jit-only", "host-lto"}
     assert plan('ignore = ["jit-only"]', select="jit-only").settings.rules == {"jit-only"}
     assert plan('ignore = ["jit-only"]', extend_select="jit-only").settings.rules is None
     assert plan('select = "device-link, *-lto"', ignore="device-link-arch").settings.rules == {
@@ -131,9 +128,7 @@ def test_file_patterns(pattern, name, matches):
 def test_an_exclude_holds_from_a_deeper_folder(project, cli):
     Path("cudalint.toml").write_text('paths = "build"\nexclude = "build/main"')
     os.chdir("build")
-    assert [os.path.basename(file["path"]) for file in cli("--format", "json").report["inputs"]] == [
-        "libfoo.so"
-    ]
+    assert [os.path.basename(file["path"]) for file in cli("--format", "json").report["inputs"]] == ["libfoo.so"]
 
 
 @pytest.mark.parametrize(

@@ -27,12 +27,7 @@ def examples(project, built):
 
 @pytest.mark.parametrize("page", MANUAL)
 def test_the_examples_run(examples, page):
-    commands = [
-        line
-        for block in code_blocks(page, "sh")
-        for line in block.splitlines()
-        if line.startswith("cudalint")
-    ]
+    commands = [line for block in code_blocks(page, "sh") for line in block.splitlines() if line.startswith("cudalint")]
     commands += [f"python -c {shlex.quote(block)}" for block in code_blocks(page, "python")]
     assert commands
     for command in commands:

@@ -42,16 +42,8 @@ def test_an_error_is_known_by_number_name_or_message(text, number):
         ("300", "ptx-only-libraries", "--gpu native"),
         ("invalid device function", "shared-device-link", "--gpu native"),
         ("CUDA driver is a stub library", "stub-driver", "--use-env"),
-        (
-            "nvlink error   : Undefined reference to '_Z1fi' in 'use.o'",
-            "device-symbol-in-shared-library",
-            "link --",
-        ),
-        (
-            "ld: libk.so: undefined reference to `__cudaRegisterLinkedBinary_1_4_k_cu'",
-            "missing-device-link",
-            "link --",
-        ),
+        ("nvlink error   : Undefined reference to '_Z1fi' in 'use.o'", "device-symbol-in-shared-library", "link --"),
+        ("ld: libk.so: undefined reference to `__cudaRegisterLinkedBinary_1_4_k_cu'", "missing-device-link", "link --"),
         (
             "ImportError: k.so: undefined symbol: __cudaRegisterLinkedBinary_1_4_k_cu",
             "missing-device-link",

@@ -29,10 +29,7 @@ def test_pre_commit_checks_the_last_build(checkout, faulty_build, tmp_path):
 
     def commit(expect):
         return sh(
-            "git add . && git commit --allow-empty -m change",
-            folder,
-            expect,
-            PRE_COMMIT_HOME=str(tmp_path / "home"),
+            "git add . && git commit --allow-empty -m change", folder, expect, PRE_COMMIT_HOME=str(tmp_path / "home")
         )
 
     sh("git init -q && pre-commit install", folder, PRE_COMMIT_HOME=str(tmp_path / "home"))
@@ -75,10 +72,7 @@ def test_cmake_passes_on_the_architectures_of_cuda_targets(tmp_path):
         set_target_properties(any PROPERTIES CUDA_ARCHITECTURES all-major)
     """
     sub = "add_library(foo SHARED k.cpp)\nset_source_files_properties(k.cpp PROPERTIES LANGUAGE CUDA)"
-    write(
-        tmp_path,
-        SOURCES | {"CMakeLists.txt": lists, "host.cpp": "", "sub/k.cpp": "", "sub/CMakeLists.txt": sub},
-    )
+    write(tmp_path, SOURCES | {"CMakeLists.txt": lists, "host.cpp": "", "sub/k.cpp": "", "sub/CMakeLists.txt": sub})
     sh('cmake -B build -DCMAKE_CUDA_ARCHITECTURES=75 -DCMAKE_MODULE_PATH="$(cudalint --cmake-dir)"', tmp_path)
     tests = json.loads(sh("ctest --test-dir build --show-only=json-v1 | sed -n '/^{/,$p'", tmp_path))["tests"]
     options = [[word for word in test["command"][2:] if not word.startswith("/")] for test in tests]
@@ -99,9 +93,7 @@ def test_the_action_reports_and_then_fails(checkout, project):
 
     def run(step, expect, **inputs):
         values = {name: inputs.get(name, spec.get("default", "")) for name, spec in action["inputs"].items()}
-        variables = {
-            name: values[value.strip("${ }").removeprefix("inputs.")] for name, value in step["env"].items()
-        }
+        variables = {name: values[value.strip("${ }").removeprefix("inputs.")] for name, value in step["env"].items()}
         return sh(step["run"], project, expect, GITHUB_ACTION_PATH=str(checkout), **runner, **variables)
 
     install, check = action["runs"]["steps"]
@@ -132,17 +124,9 @@ def test_each_kind_of_package_installs_and_works_on_its_own(checkout, project, s
     need("uv")
     if source.startswith("dist"):
         sh(f"uv build -q --out-dir dist {checkout}", project)
-    sh(
-        f"uv venv -q -p {sys.executable} env && uv pip install -q -p env {source.format(checkout=checkout)}",
-        project,
-    )
-    assert "error[duplicate-kernel]" in sh(
-        "env/bin/cudalint build --gpu H100 -o report.sarif", project, expect=1
-    )
+    sh(f"uv venv -q -p {sys.executable} env && uv pip install -q -p env {source.format(checkout=checkout)}", project)
+    assert "error[duplicate-kernel]" in sh("env/bin/cudalint build --gpu H100 -o report.sarif", project, expect=1)
     assert "no-kernel-image" in sh("env/bin/python -m cudalint explain 209", project)
     package = Path(sh("env/bin/cudalint --cmake-dir", project).strip()).parent
     assert package.is_relative_to(project)
-    assert all(
-        (package / name).exists()
-        for name in ("cmake/cudalint.cmake", "schemas/config.schema.json", "py.typed")
-    )
+    assert all((package / name).exists() for name in ("cmake/cudalint.cmake", "schemas/config.schema.json", "py.typed"))

@@ -24,9 +24,7 @@ def hostile_report():
 def test_text():
     located = Location("libfoo.so", "defines it", SourceLine("kernel.cuh", 2))
     found = finding(
-        locations=(located, Location("main", "wins")),
-        symbols=("k1", "k2", "k3", "k4", "k5"),
-        assumption="one program",
+        locations=(located, Location("main", "wins")), symbols=("k1", "k2", "k3", "k4", "k5"), assumption="one program"
     )
     assert report_of(found, finding("jit-only", "note")).render() == (
         "error[duplicate-kernel]: launches will do nothing\n"

@@ -44,9 +44,7 @@ def test_images_equal_cuobjdumps(name, cuobjdump):
     compared = 0
     for binary in inventory["binaries"]:
         if (expected := listed_by(cuobjdump, binary["path"])) is not None and binary["kind"] != "cubin":
-            ours = {
-                (row["kind"], row["target"].partition("_")[2]): row["images"] for row in binary["targets"]
-            }
+            ours = {(row["kind"], row["target"].partition("_")[2]): row["images"] for row in binary["targets"]}
             assert ours == expected, binary["path"]
             compared += bool(ours)
     assert compared
@@ -73,18 +71,14 @@ def test_torch_linalg_lacks_the_t4(cli):
 def test_bitsandbytes_builds_are_alternatives(cli, name):
     findings = [finding for finding in report(cli, name)["findings"] if finding["severity"] != "note"]
     assert {finding["rule"] for finding in findings} == {"exported-kernel", "build-machine-rpath"}
-    exporters = [
-        place["path"] for f in findings if f["rule"] == "exported-kernel" for place in f["locations"]
-    ]
+    exporters = [place["path"] for f in findings if f["rule"] == "exported-kernel" for place in f["locations"]]
     assert any("cuda128" in path for path in exporters)
     assert not any("cuda13" in path for path in exporters)
 
 
 def test_windows_wheel_gets_the_gpu_rules_and_says_so(cli):
     found = report(cli, "nvjpeg-windows", "--gpu", "K80")
-    assert [finding["rule"] for finding in found["findings"] if finding["severity"] == "error"] == [
-        "no-kernel-image"
-    ]
+    assert [finding["rule"] for finding in found["findings"] if finding["severity"] == "error"] == ["no-kernel-image"]
     assert any("Windows" in item["reason"] for item in found["skipped"])
 
 
@@ -98,7 +92,4 @@ def test_truncated_dll_is_refused(cli, tmp_path):
 
 def test_packed_and_unpacked_agree(cli):
     entry = fetched("nvjpeg-conda")
-    assert cli("diff", entry.package, entry.unpacked)[:2] == (
-        0,
-        "Compared 1 CUDA binary: 0 changed, no regressions\n",
-    )
+    assert cli("diff", entry.package, entry.unpacked)[:2] == (0, "Compared 1 CUDA binary: 0 changed, no regressions\n")

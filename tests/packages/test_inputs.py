@@ -79,14 +79,7 @@ def test_compiler_probes_and_excludes_are_left_out(tmp_path):
 @posix_only
 def test_links_copies_loops_and_fifos(tmp_path):
     write_tree(tmp_path, {"b/lib/libx.so.1.2": binary(), "b/copy/libx.so": binary(), "out/y.so": binary("y")})
-    links = {
-        "lib/libx.so": "libx.so.1.2",
-        "a": "lib",
-        "lib/up": "..",
-        "top": "..",
-        "self": "self",
-        "o": "../out",
-    }
+    links = {"lib/libx.so": "libx.so.1.2", "a": "lib", "lib/up": "..", "top": "..", "self": "self", "o": "../out"}
     for link, target in links.items():
         (tmp_path / "b" / link).symlink_to(target)
     os.mkfifo(tmp_path / "b/pipe.so")
@@ -97,10 +90,7 @@ def test_links_copies_loops_and_fifos(tmp_path):
 
 
 def test_copies_that_look_beside_themselves_both_count(make):
-    make(
-        "mkdir a b && gcc m.c -o a/m -Wl,-rpath,'$ORIGIN' && cp a/m b/m && cp a/m a/m2",
-        {"m.c": "int main(){}"},
-    )
+    make("mkdir a b && gcc m.c -o a/m -Wl,-rpath,'$ORIGIN' && cp a/m b/m && cp a/m a/m2", {"m.c": "int main(){}"})
     assert names(found(".")) == ["a/m2", "b/m"]
 
 
@@ -146,9 +136,7 @@ def test_wheels_share_a_root_but_never_overwrite_each_other():
 
 @pytest.mark.parametrize("suffix", [".conda", ".tar.bz2"])
 def test_conda_packages_share_a_prefix_and_their_links(suffix):
-    real = write_conda(
-        Path(), "x", {"targets/lib/libx.so.1.2": binary(), "lib": "targets/lib"}, ["y >=1"], suffix
-    )
+    real = write_conda(Path(), "x", {"targets/lib/libx.so.1.2": binary(), "lib": "targets/lib"}, ["y >=1"], suffix)
     dev = write_conda(Path(), "x-dev", {"targets/lib/libx.so": "libx.so.1.2"}, suffix=suffix)
     with discover([real, dev]) as inputs:
         (collection,) = inputs.collections
@@ -163,9 +151,7 @@ def test_tarballs_are_known_by_content(compression):
     assert names(found("release")) == ["release!r/libx.so"]
 
 
-@pytest.mark.parametrize(
-    "method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA]
-)
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_large_members_arrive_whole(method):
     data = binary() + random.Random(0).randbytes(1_200_000) + bytes(3_000_000)
     with discover([write_zip("a.zip", {"x.so": data}, method)]) as inputs:
@@ -174,10 +160,7 @@ def test_large_members_arrive_whole(method):
 
 def test_packages_inside_folders_and_archives(tmp_path):
     wheel = Path(write_wheel(Path(), "p", {"p/x.so": binary()}))
-    write_tree(
-        tmp_path,
-        {"d/all.tgz": tar_bytes({"p.whl": wheel.read_bytes()}, "gz"), "d/log.gz": gzip.compress(b"x")},
-    )
+    write_tree(tmp_path, {"d/all.tgz": tar_bytes({"p.whl": wheel.read_bytes()}, "gz"), "d/log.gz": gzip.compress(b"x")})
     inputs = found("d")
     assert (names(inputs), inputs.skipped) == (["d/all.tgz!p.whl!p/x.so"], [])
 
@@ -231,9 +214,7 @@ def test_links_and_absolute_paths_cannot_leave_it_either(tmp_path):
 
 @pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz", "zst"])
 def test_truncated_tarball_is_never_clean(compression):
-    whole = tar_bytes(
-        {f"{n}.so": binary() + random.Random(n).randbytes(200_000) for n in range(3)}, compression
-    )
+    whole = tar_bytes({f"{n}.so": binary() + random.Random(n).randbytes(200_000) for n in range(3)}, compression)
     for size in (100, len(whole) // 2, len(whole) * 9 // 10):
         Path("a.tar.gz").write_bytes(whole[:size])
         assert list(problems(found("a.tar.gz"))) == ["a.tar.gz"]
@@ -243,11 +224,7 @@ def test_broken_packages_do_not_hide_good_ones(tmp_path):
     good = Path(write_zip("good.whl", {"a.so": binary("a"), "b.so": binary("payload")}, zipfile.ZIP_STORED))
     data = good.read_bytes()
     lfs = b"version https://git-lfs.github.com/spec/v1\n"
-    members = {
-        "cut.whl": data[:-30],
-        "flipped.whl": data.replace(b"payload", b"paylode"),
-        "no.whl": b"<html>",
-    }
+    members = {"cut.whl": data[:-30], "flipped.whl": data.replace(b"payload", b"paylode"), "no.whl": b"<html>"}
     write_tree(tmp_path, members | {"lfs.whl": lfs})
     inputs = found(".")
     assert names(inputs) == ["flipped.whl!a.so", "good.whl!a.so", "good.whl!b.so"]
@@ -264,9 +241,7 @@ def test_bombs_are_refused_before_they_are_unpacked(monkeypatch):
 
 def test_member_larger_than_it_claims_is_cut_off():
     data = Path(write_zip("a.zip", {"x.so": binary() + bytes(1 << 22)})).read_bytes()
-    Path("a.zip").write_bytes(
-        data.replace(struct.pack("<I", len(binary()) + (1 << 22)), struct.pack("<I", 99))
-    )
+    Path("a.zip").write_bytes(data.replace(struct.pack("<I", len(binary()) + (1 << 22)), struct.pack("<I", 99)))
     assert "size or checksum" in problems(found("a.zip"))["a.zip!x.so"]
 
 

@@ -66,8 +66,7 @@ def test_link_stub_does_not_count(cli, libs):
 
 
 @pytest.mark.parametrize(
-    ("name", "state"),
-    [("wide.so", "none"), ("rdc.o", "pending"), ("unlinked.so", "missing"), ("linked.so", "linked")],
+    ("name", "state"), [("wide.so", "none"), ("rdc.o", "pending"), ("unlinked.so", "missing"), ("linked.so", "linked")]
 )
 def test_device_link_state(cli, libs, name, state):
     assert entry(cli, libs / name)["device_link"] == state
@@ -101,9 +100,7 @@ def test_kernels_with_their_targets(cli, libs):
 
 @pytest.mark.parametrize("pattern", ["SCALE", "sc*float", "(float*)", "_Z5scale"])
 def test_kernel_filter(cli, libs, pattern):
-    assert cli("inspect", libs / "wide.so", "-k", pattern).out.endswith(
-        "\n  sm_75 sm_90 compute_90  scale(float*)\n"
-    )
+    assert cli("inspect", libs / "wide.so", "-k", pattern).out.endswith("\n  sm_75 sm_90 compute_90  scale(float*)\n")
 
 
 @pytest.mark.parametrize("width", [80, 160])
@@ -203,10 +200,7 @@ def test_diff_reads_saved_inventories(cli, libs, tmp_path, encoding):
         (lambda saved: json.dumps(saved)[:-9], "not valid JSON"),
         (lambda saved: json.dumps({"findings": []}), "not an inventory"),
         (lambda saved: json.dumps(saved | {"schema_version": 2}), "schema version 2"),
-        (
-            lambda saved: json.dumps(saved).replace('"native"', "[]"),
-            "].status is missing or has a wrong value",
-        ),
+        (lambda saved: json.dumps(saved).replace('"native"', "[]"), "].status is missing or has a wrong value"),
     ],
 )
 def test_diff_refuses_spoilt_inventories(cli, libs, tmp_path, spoil, cause):

@@ -15,10 +15,7 @@ from .writers import distribution, write_conda, write_tree, write_wheel
 PACKAGE_RULES = "missing-cuda-library,bundled-driver,build-machine-rpath"
 # Sonames that no machine has, so that the loader's verdict is the same everywhere.
 CUFFT, CUFFT_WHEEL = "libcufft.so.10", "nvidia-cufft-cu11"
-SOURCES = {
-    "lib.c": "int answer(void) { return 1; }",
-    "ext.c": "int answer(void); int run(void) { return answer(); }",
-}
+SOURCES = {"lib.c": "int answer(void) { return 1; }", "ext.c": "int answer(void); int run(void) { return answer(); }"}
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs gcc and glibc's loader")
 
@@ -62,9 +59,7 @@ def load(tmp_path_factory):
                 archive.extractall(site)
         script = f"import ctypes; ctypes.CDLL('{site}/p/ext.so'); print(open('/proc/self/maps').read())"
         environment = os.environ | {"LD_LIBRARY_PATH": library_path}
-        result = subprocess.run(
-            [sys.executable, "-c", script], capture_output=True, text=True, env=environment
-        )
+        result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment)
         return (result.stdout + result.stderr).replace(str(site), "SITE")
 
     return run
@@ -80,9 +75,7 @@ def test_missing_library_its_search_path_and_the_fix(library, findings, load, tm
 
     astray = library(needs=CUFFT, rpath="$ORIGIN/../nvidia/cu13/lib")
     bad = write_wheel(tmp_path, "p", {"p/ext.so": astray}, [CUFFT_WHEEL])
-    assert [finding["fix"] for finding in findings(bad)] == [
-        "add $ORIGIN/../nvidia/cufft/lib to the run path"
-    ]
+    assert [finding["fix"] for finding in findings(bad)] == ["add $ORIGIN/../nvidia/cufft/lib to the run path"]
     assert f"{CUFFT}: cannot open shared object file" in load(bad, nvidia)
 
     extension = library(needs=CUFFT, rpath="$ORIGIN/../nvidia/cufft/lib")
@@ -178,10 +171,7 @@ def test_toolkit_folders_by_name(library, findings, tmp_path, rpath, reported):
 def test_bundled_driver_and_the_fix(library, findings, load, tmp_path):
     machine = write_tree(tmp_path / "machine", {"libcuda.so.1": library("libcuda.so.1")})
     hashed = "libcuda-1a2b3c4d.so.1"
-    members = {
-        "p/ext.so": library(needs=hashed, rpath="$ORIGIN/../p.libs"),
-        f"p.libs/{hashed}": library(hashed),
-    }
+    members = {"p/ext.so": library(needs=hashed, rpath="$ORIGIN/../p.libs"), f"p.libs/{hashed}": library(hashed)}
     bad = write_wheel(tmp_path, "p", members)
     assert levels(findings(bad)) == ["error bundled-driver"]
     assert f"SITE/p.libs/{hashed}" in load(bad, library_path=machine)

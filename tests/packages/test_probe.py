@@ -33,11 +33,7 @@ def ptx(arch, kernel="k"):
 
 @pytest.fixture
 def _driver(tmp_path_factory, monkeypatch):
-    files = {
-        "cuda/__init__.py": b"",
-        "cuda/bindings/__init__.py": b"",
-        "cuda/bindings/driver.py": STAND_IN.encode(),
-    }
+    files = {"cuda/__init__.py": b"", "cuda/bindings/__init__.py": b"", "cuda/bindings/driver.py": STAND_IN.encode()}
     monkeypatch.setenv("PYTHONPATH", write_tree(tmp_path_factory.mktemp("bindings"), files))
 
 

@@ -35,9 +35,7 @@ def verdict(entry: ledger.Entry, findings: list[compare.Finding]) -> str:
     if not ledger.failures(entry):
         return FALSE_ERROR if has_error else CLEAN
     # A warning that predicts no symptom, such as an exported kernel, does not find a failure.
-    warned = any(
-        f["severity"] == "warning" and f["symptom"]["kind"] not in ("none", "slow") for f in findings
-    )
+    warned = any(f["severity"] == "warning" and f["symptom"]["kind"] not in ("none", "slow") for f in findings)
     return CAUGHT if has_error else WARNED if warned else MISSED
 
 

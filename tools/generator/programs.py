@@ -30,9 +30,7 @@ def generate(seed: int, count: int) -> list[Case]:
     """The first `count` programs of a seed; a larger count only adds to them."""
     random = Random(seed)
     pool = draw_pool(random)
-    common = read_sources(FIXTURES / "common") | {
-        "unit.cuh": Path(__file__).with_name("unit.cuh").read_text()
-    }
+    common = read_sources(FIXTURES / "common") | {"unit.cuh": Path(__file__).with_name("unit.cuh").read_text()}
     return [_draw_program(random, pool, common, f"seed-{seed}", f"{number:03}") for number in range(count)]
 
 

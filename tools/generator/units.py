@@ -54,9 +54,7 @@ class Unit:
             "OWN_VALUE": 100 + self.number,
             "CHECK_UNIT": f"check_{self.name}",
         }
-        return (
-            "".join(f"#define {name} {value}\n" for name, value in macros.items()) + '#include "unit.cuh"\n'
-        )
+        return "".join(f"#define {name} {value}\n" for name, value in macros.items()) + '#include "unit.cuh"\n'
 
     @property
     def command(self) -> str:

@@ -36,13 +36,9 @@ class Binary:
         # An image that shares a stream is reached by unpacking that stream.
         sizes = [image.stream.size for unit in units for image in unit.images if image.stream.codec != "none"]
         if (largest := max(sizes, default=0)) > limits.IMAGE_BYTES:
-            raise self.source.error(
-                f"an image unpacks to {largest} bytes, over the limit of {limits.IMAGE_BYTES}"
-            )
+            raise self.source.error(f"an image unpacks to {largest} bytes, over the limit of {limits.IMAGE_BYTES}")
         unpacked = sum(sizes)
-        limit = max(
-            limits.ALL_IMAGE_BYTES, limits.EXPANSION * sum({u.source: u.source.size for u in units}.values())
-        )
+        limit = max(limits.ALL_IMAGE_BYTES, limits.EXPANSION * sum({u.source: u.source.size for u in units}.values()))
         if unpacked > limit:
             raise self.source.error(f"its device code unpacks to {unpacked} bytes, over the limit of {limit}")
         return units
@@ -79,8 +75,7 @@ class Binary:
         """What cudalint cannot see in it, if anything."""
         images = {image for unit in self.units for image in unit.images}
         if any(
-            image.kind == "unknown" or (image.stream.codec == "unknown" and image.kind != "lto")
-            for image in images
+            image.kind == "unknown" or (image.stream.codec == "unknown" and image.kind != "lto") for image in images
         ):
             return "holds device images of a kind that cudalint cannot read"
         return ""

@@ -27,9 +27,7 @@ class DeviceLinkIds:
                 self.objects.append(string)
             address += len(raw) + 1
 
-    def connect(
-        self, wrapped: list[Unit], tell_links_apart: Callable[[list[Unit]], None] | None = None
-    ) -> None:
+    def connect(self, wrapped: list[Unit], tell_links_apart: Callable[[list[Unit]], None] | None = None) -> None:
         """Give each unit its id or its inputs. `wrapped` is in the order of the wrappers."""
         relocatable = [unit for unit in wrapped if unit.role == "relocatable"] or self._cut_out(wrapped)
         # The linker joins wrappers and ids alike in the order of its inputs.

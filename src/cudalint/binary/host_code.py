@@ -47,9 +47,7 @@ class HostCode:
         self._dynamic = dynamic
         self._processor = _PROCESSORS.get(file.header.machine)
         self._fixed = file.header.type == elf.ET_EXEC
-        mapped = [
-            s for s in file.sections if s.flags & elf.SHF_ALLOC and not s.flags & elf.SHF_TLS and s.size
-        ]
+        mapped = [s for s in file.sections if s.flags & elf.SHF_ALLOC and not s.flags & elf.SHF_TLS and s.size]
         self.sections = sorted(mapped, key=lambda section: section.address)
         self.section_starts = [section.address for section in self.sections]
 
@@ -61,11 +59,7 @@ class HostCode:
     @property
     def span(self) -> int:
         """The greatest distance that a 32-bit relocation may have to cover, from its code to its data."""
-        near = [
-            s
-            for s in self.sections
-            if s.flags & (elf.SHF_WRITE | elf.SHF_EXECINSTR) and not s.flags & _SHF_LARGE
-        ]
+        near = [s for s in self.sections if s.flags & (elf.SHF_WRITE | elf.SHF_EXECINSTR) and not s.flags & _SHF_LARGE]
         return near[-1].address + near[-1].size - near[0].address if near else 0
 
     def section_at(self, address: int) -> elf.Section | None:
@@ -87,20 +81,14 @@ class HostCode:
 
     def is_code(self, address: int) -> bool:
         section = self.section_at(address)
-        return (
-            section is not None
-            and bool(section.flags & elf.SHF_EXECINSTR)
-            and section not in self._plt_sections
-        )
+        return section is not None and bool(section.flags & elf.SHF_EXECINSTR) and section not in self._plt_sections
 
     @cached_property
     def constructors(self) -> list[int]:
         """In the order in which they run."""
         start, size = self._dynamic.constructor_table
         stored = elf.words("Q", self.read(start, size))
-        return [
-            value or self._dynamic.addends.get(start + 8 * index, 0) for index, value in enumerate(stored)
-        ]
+        return [value or self._dynamic.addends.get(start + 8 * index, 0) for index, value in enumerate(stored)]
 
     @cached_property
     def _starts(self) -> tuple[int, Sequence[int]]:
@@ -126,9 +114,7 @@ class HostCode:
     def size_of(self, function: int) -> int:
         base, starts = self._starts
         index = bisect_right(starts, function - base)
-        return min(
-            base + starts[index] - function if index < len(starts) else _LONGEST_FUNCTION, _LONGEST_FUNCTION
-        )
+        return min(base + starts[index] - function if index < len(starts) else _LONGEST_FUNCTION, _LONGEST_FUNCTION)
 
     def references_from(self, function: int, limit: int = _LONGEST_FUNCTION) -> list[Reference]:
         """What a function names, in order, within its first `limit` bytes."""
@@ -140,13 +126,9 @@ class HostCode:
         found = []
         for section in self.sections:
             first, end = section.address, section.address + self._elf.contents(section).size
-            parts = (
-                [(first, min(end, skip.start)), (max(first, skip.stop), end)] if self.is_code(first) else []
-            )
+            parts = [(first, min(end, skip.start)), (max(first, skip.stop), end)] if self.is_code(first) else []
             found += [
-                Stretch(self, at, min(_PIECE, stop - at))
-                for start, stop in parts
-                for at in range(start, stop, _PIECE)
+                Stretch(self, at, min(_PIECE, stop - at)) for start, stop in parts for at in range(start, stop, _PIECE)
             ]
         return found
 
@@ -172,9 +154,7 @@ class HostCode:
         """The short jumps to a function that `references_to` passes over."""
         start, end = function - _SHORT_JUMP_REACH, function + _SHORT_JUMP_REACH
         start = start if self.section_at(start) == self.section_at(function) else function
-        for jump in (
-            self._processor.short_jumps(self.read(start, end - start), start) if self._processor else ()
-        ):
+        for jump in self._processor.short_jumps(self.read(start, end - start), start) if self._processor else ():
             if jump[2] == function and self.function_at(jump[0]) != function:
                 yield jump
 
@@ -220,9 +200,7 @@ class HostCode:
         values = set(self._dynamic.addends.values())
         tables = [self._elf.by_name.get(name) for name in (".got", ".got.plt", ".dynamic")]
         for section in self.sections:
-            holds_pointers = section.flags & elf.SHF_WRITE or (
-                self._fixed and self._elf.name_of(section) == ".rodata"
-            )
+            holds_pointers = section.flags & elf.SHF_WRITE or (self._fixed and self._elf.name_of(section) == ".rodata")
             if holds_pointers and section not in tables:
                 values.update(elf.words("Q", self._elf.contents(section).peek(0, 16 * limits.MIB)))
         return values

@@ -53,9 +53,7 @@ class HostFile(Binary):
     @cached_property
     def _ids(self) -> DeviceLinkIds:
         sections = self.elf.sections_named(MODULE_ID_SECTION)
-        return DeviceLinkIds(
-            b"".join(map(self.elf.data, sections[:16])), sections[0].address if sections else 0
-        )
+        return DeviceLinkIds(b"".join(map(self.elf.data, sections[:16])), sections[0].address if sections else 0)
 
     @property
     def object_ids(self) -> list[str]:
@@ -79,9 +77,7 @@ class HostFile(Binary):
         units: dict[int, Unit] = {}
         for name in (".nv_fatbin", _RELOCATABLE_SECTION):
             for section in self.elf.sections_named(name):
-                for container in fatbin.containers(
-                    self.source, section.offset, self.elf.contents(section).size
-                ):
+                for container in fatbin.containers(self.source, section.offset, self.elf.contents(section).size):
                     role: Role = "relocatable" if name == _RELOCATABLE_SECTION else "whole"
                     units[container.offset] = Unit(self.source, container, role)
         wrapped: list[Unit] = []
@@ -96,24 +92,18 @@ class HostFile(Binary):
                 unit.role = "linked"
             wrapped.append(unit)
         self._ids.connect(wrapped, self._link_reader)
-        return sorted(
-            {*units.values(), *wrapped}, key=lambda unit: (unit.container.offset, unit.wrapper or 0)
-        )
+        return sorted({*units.values(), *wrapped}, key=lambda unit: (unit.container.offset, unit.wrapper or 0))
 
     def _unit_at(self, units: dict[int, Unit], pointee: tuple[elf.Section, int] | None) -> Unit:
         if pointee is None:
             return Unit(self.source, fatbin.Container(0, 0, (), "a wrapper points outside every section"))
         section, offset = pointee[0], pointee[0].offset + pointee[1]
         if offset not in units:
-            container = fatbin.read_container(
-                self.source, offset, section.offset + self.elf.contents(section).size
-            )
+            container = fatbin.read_container(self.source, offset, section.offset + self.elf.contents(section).size)
             units[offset] = Unit(self.source, container)
         return units[offset]
 
     def has_embedded_device_code(self) -> bool:
         """Whether its data holds a container, for the program to load by itself."""
-        sections = [
-            s for s in self.elf.sections if s.flags & elf.SHF_ALLOC and not s.flags & elf.SHF_EXECINSTR
-        ]
+        sections = [s for s in self.elf.sections if s.flags & elf.SHF_ALLOC and not s.flags & elf.SHF_EXECINSTR]
         return any(self.elf.contents(section).find(fatbin.MAGIC) >= 0 for section in sections)

@@ -42,11 +42,7 @@ def may_be_stub(module: Module, function: int) -> bool:
             return True
         if len(calls) > _MOST_WRAPPER_CALLS or code.size_of(current) > _LONGEST_STUB:
             return False
-        callees = (
-            {code.address_named(*call) for call in calls} - {0}
-            if calls
-            else set(code.tail_calls_from(current))
-        )
+        callees = {code.address_named(*call) for call in calls} - {0} if calls else set(code.tail_calls_from(current))
         if len(callees) != 1:
             return False
         current = callees.pop()
@@ -94,9 +90,7 @@ def has_null_launch(file: ObjectFile) -> bool:
             sites := {site for site, _, _ in x86_64_launches.null_launches(file.elf.data(section), 0)}
         ):
             calls = {
-                relocation.offset
-                for relocation in file.elf.relocations_for(number)
-                if relocation.symbol in launch
+                relocation.offset for relocation in file.elf.relocations_for(number) if relocation.symbol in launch
             }
             if sites & calls:
                 return True

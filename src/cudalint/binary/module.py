@@ -50,14 +50,10 @@ class Module(HostFile):
         if not self.code.readable:
             return "cudalint cannot read this processor's code, so the rules on launches do not apply"
         unread = [
-            unit
-            for unit in self.units
-            if unit.wrapper and unit.role != "linked" and not unit.registration.kernels
+            unit for unit in self.units if unit.wrapper and unit.role != "linked" and not unit.registration.kernels
         ]
         if any(unit.kernels and not self.dynamic.export_names.isdisjoint(unit.kernels) for unit in unread):
-            return (
-                "cudalint cannot follow how it registers its kernels, so the rules on launches do not apply"
-            )
+            return "cudalint cannot follow how it registers its kernels, so the rules on launches do not apply"
         return super().limits
 
     def _pointee(self, section: elf.Section, offset: int, stored: int) -> tuple[elf.Section, int] | None:
@@ -102,9 +98,7 @@ class Module(HostFile):
         if not self.code.is_code(callee):
             return range(0)
         own = [*self.stubs, *self.registering_functions]
-        start = max(
-            [callee - _BEFORE_REGISTERING, *(at + self.code.size_of(at) for at in own if at < callee)]
-        )
+        start = max([callee - _BEFORE_REGISTERING, *(at + self.code.size_of(at) for at in own if at < callee)])
         return range(start, min([callee + _RUNTIME_BYTES, *(at for at in own if at > callee)]))
 
     @cached_property
@@ -112,9 +106,7 @@ class Module(HostFile):
         """All its code, if any of it might call `cudaLaunchKernel`."""
         if self.machine != elf.EM_X86_64 or not self.has_device_code:
             return []
-        return (
-            self.code.stretches() if self.has_static_runtime or self.dynamic.imports.keys() & LAUNCH else []
-        )
+        return self.code.stretches() if self.has_static_runtime or self.dynamic.imports.keys() & LAUNCH else []
 
     def references_to(self, targets: Set[int]) -> set[Reference]:
         """Every place in its own code that names one of `targets`. This reads it all, so ask for many at once."""
@@ -124,10 +116,7 @@ class Module(HostFile):
         if function in self.runtime_code:
             return set()
         if function not in self._named_functions:
-            named = {
-                self.code.address_named(kind, target)
-                for _, kind, target in self.code.references_from(function)
-            }
+            named = {self.code.address_named(kind, target) for _, kind, target in self.code.references_from(function)}
             self._named_functions[function] = {at for at in named if at and self.code.function_at(at) == at}
         return self._named_functions[function]
 
@@ -156,9 +145,7 @@ class Module(HostFile):
         """The same for device variables."""
         return self._by_host_address((unit, unit.registration.variables.items()) for unit in self.units)
 
-    def _by_host_address(
-        self, registered: Iterable[tuple[Unit, Iterable[tuple[str, int]]]]
-    ) -> dict[int, list[Copy]]:
+    def _by_host_address(self, registered: Iterable[tuple[Unit, Iterable[tuple[str, int]]]]) -> dict[int, list[Copy]]:
         found: dict[int, list[Copy]] = {}
         slots = self.dynamic.slots
         for unit, pairs in registered:
@@ -221,11 +208,7 @@ class Module(HostFile):
     @cached_property
     def runtime_version(self) -> Toolkit | None:
         """Of the runtime in it, static or shared."""
-        return (
-            nvidia_code.runtime_version(self.elf)
-            if self.has_static_runtime or self.is_shared_runtime
-            else None
-        )
+        return nvidia_code.runtime_version(self.elf) if self.has_static_runtime or self.is_shared_runtime else None
 
     @cached_property
     def is_stub_driver(self) -> bool:

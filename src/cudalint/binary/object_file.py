@@ -22,9 +22,7 @@ class ObjectFile(HostFile):
     def definitions(self) -> dict[str, elf.Symbol]:
         """What it offers to the host link, hidden symbols too."""
         symbols = self.elf.symbols.named.values()
-        return {
-            symbol.name: symbol for symbol in symbols if symbol.defined and symbol.binding != elf.STB_LOCAL
-        }
+        return {symbol.name: symbol for symbol in symbols if symbol.defined and symbol.binding != elf.STB_LOCAL}
 
     @cached_property
     def references(self) -> dict[str, elf.Symbol]:
@@ -41,9 +39,7 @@ class ObjectFile(HostFile):
     @cached_property
     def uses_host_lto(self) -> bool:
         """Whether nvcc made it with -flto, which keeps the fatbin as assembler text until the link."""
-        tables = [
-            section for name, section in self.elf.by_name.items() if name.startswith(".gnu.lto_.symtab")
-        ]
+        tables = [section for name, section in self.elf.by_name.items() if name.startswith(".gnu.lto_.symtab")]
         return any(b"__cudaRegister" in self.elf.data(table) for table in tables[:8])
 
     @property
@@ -101,8 +97,6 @@ class ObjectFile(HostFile):
         for relocation in reversed(relocations):
             if target := self._target(relocation):
                 section, offset = target
-                if section.type == elf.SHT_PROGBITS and not section.flags & (
-                    elf.SHF_WRITE | elf.SHF_EXECINSTR
-                ):
+                if section.type == elf.SHT_PROGBITS and not section.flags & (elf.SHF_WRITE | elf.SHF_EXECINSTR):
                     return self.elf.counted(elf.string_at(self.elf.contents(section), offset))
         return ""

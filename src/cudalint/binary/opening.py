@@ -21,9 +21,7 @@ def open_binary(path: str, name: str) -> Binary:
     head = source.peek(0, HEAD_BYTES)
     kind = detect(head)
     if kind is None:
-        raise ForeignFileError(
-            name, "not an executable, library, object, archive, fatbin, cubin, PTX file or package"
-        )
+        raise ForeignFileError(name, "not an executable, library, object, archive, fatbin, cubin, PTX file or package")
     if kind == "archive":
         return Archive(source, path)
     if kind == "pe":
@@ -43,9 +41,7 @@ def open_binary(path: str, name: str) -> Binary:
 
 def _open_host_file(source: Source, path: str, header: elf.Header) -> Binary:
     if header.machine not in _CUDA_HOSTS:
-        raise ForeignFileError(
-            source.name, f"an ELF file for machine {header.machine}, which CUDA does not support"
-        )
+        raise ForeignFileError(source.name, f"an ELF file for machine {header.machine}, which CUDA does not support")
     if header.type not in (elf.ET_REL, elf.ET_EXEC, elf.ET_DYN):
         raise ForeignFileError(source.name, "an ELF file that is no executable, library or object")
     file = elf.Elf(source)

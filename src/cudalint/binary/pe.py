@@ -37,9 +37,7 @@ class PeFile(Binary):
         return [section for section in self.headers.sections if section.name in names]
 
     def _data(self, name: str) -> bytes:
-        return b"".join(
-            self.source.read(section.offset, section.size, "a section") for section in self._sections(name)
-        )
+        return b"".join(self.source.read(section.offset, section.size, "a section") for section in self._sections(name))
 
     def _find_units(self) -> list[Unit]:
         if not self.has_device_code:
@@ -47,17 +45,13 @@ class PeFile(Binary):
         units: dict[int, Unit] = {}
         for section in self._sections(_CONTAINERS, _RELOCATABLE):
             for container in fatbin.containers(self.source, section.offset, section.size):
-                unit = Unit(
-                    self.source, container, "relocatable" if section.name == _RELOCATABLE else "whole"
-                )
+                unit = Unit(self.source, container, "relocatable" if section.name == _RELOCATABLE else "whole")
                 units[section.address + container.offset - section.offset] = unit
         wrapped = []
         for wrapper in _WRAPPER.finditer(self._data(_WRAPPERS)):
             version, address = struct.unpack("<IQ", wrapper[1])
             if address not in units:
-                units[address] = Unit(
-                    self.source, fatbin.Container(0, 0, (), "a wrapper points at no container")
-                )
+                units[address] = Unit(self.source, fatbin.Container(0, 0, (), "a wrapper points at no container"))
             units[address].wrapper = wrapper.start()
             if version == _LINKED_VERSION:
                 units[address].role = "linked"

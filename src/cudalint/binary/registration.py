@@ -68,9 +68,7 @@ class RegistrationReader:
                         continue
                     # Only a -dc object's wrapper has a symbol, and so may be reached through the GOT.
                     through_got = kind == LOAD and self._module.object_ids
-                    if (
-                        wrapper := self._code.address_named(kind, target) if through_got else target
-                    ) in waiting:
+                    if (wrapper := self._code.address_named(kind, target) if through_got else target) in waiting:
                         found[waiting.pop(wrapper)] = constructor
                         break
         return found
@@ -126,10 +124,7 @@ class RegistrationReader:
             end = block.find("\0", address - first)
             if end < 0:
                 last = addresses[bisect_right(addresses, address + _NAME_SPAN, index) - 1]
-                first, block = (
-                    address,
-                    self._code.read(address, last - address + _USUAL_NAME).decode("latin-1"),
-                )
+                first, block = (address, self._code.read(address, last - address + _USUAL_NAME).decode("latin-1"))
                 end = block.find("\0")
             name = block[address - first : end] if end >= 0 else self._long_name(address)
             if name.startswith("_Z") or name.replace("$", "_").isidentifier():

@@ -36,11 +36,7 @@ def main(argv: list[str]) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
-    if (
-        COMPLETION in os.environ
-        or (argv and argv[0] in COMMANDS)
-        or any(word.startswith("-") for word in argv)
-    ):
+    if COMPLETION in os.environ or (argv and argv[0] in COMMANDS) or any(word.startswith("-") for word in argv):
         from cudalint.cli.app import dispatch
 
         return dispatch(argv)

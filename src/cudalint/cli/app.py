@@ -13,15 +13,7 @@ from cudalint.cli.terminal import write_stdout
 from cudalint.errors import UsageError
 from cudalint.version import __version__
 
-_PROGRAM_OPTIONS = (
-    "-h",
-    "--help",
-    "--version",
-    "-V",
-    "--cmake-dir",
-    "--install-completion",
-    "--show-completion",
-)
+_PROGRAM_OPTIONS = ("-h", "--help", "--version", "-V", "--cmake-dir", "--install-completion", "--show-completion")
 _HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 

@@ -11,9 +11,7 @@ def check(
     context: typer.Context,
     paths: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="PATH...", help="Binaries, folders, packages or globs; else the config's paths."
-        ),
+        typer.Argument(metavar="PATH...", help="Binaries, folders, packages or globs; else the config's paths."),
     ] = None,
     gpu: options.Gpu = None,
     driver: options.Driver = None,

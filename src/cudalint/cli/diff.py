@@ -46,8 +46,6 @@ def _inventory(path: str, exclude: list[str], progress: Progress | None) -> Inve
         return take_inventory([path], Detail(symbols=True), exclude, progress)
     saved = load_inventory(path)
     kept = [
-        entry
-        for entry in saved["binaries"]
-        if not any(matches_path(entry["path"], pattern) for pattern in exclude)
+        entry for entry in saved["binaries"] if not any(matches_path(entry["path"], pattern) for pattern in exclude)
     ]
     return Inventory(binaries=kept, skipped=saved["skipped"])

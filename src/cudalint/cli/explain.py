@@ -71,9 +71,7 @@ def _page(rule: RulePage, style: Style) -> str:
 
     console = Console(width=min(style.width, 110), color_system="standard" if style.color else None)
     with console.capture() as capture:
-        console.print(
-            Markdown(markdown, code_theme="ansi_dark", inline_code_theme="ansi_dark", hyperlinks=False)
-        )
+        console.print(Markdown(markdown, code_theme="ansi_dark", inline_code_theme="ansi_dark", hyperlinks=False))
     return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 
@@ -95,9 +93,7 @@ def _explanation(explanation: Explanation, style: Style) -> Iterator[str]:
         yield "To tell which it is:" if len(explanation.causes) > 1 else "To confirm it:"
         yield f"  {explanation.command}"
         if explanation.errors:
-            yield style.paragraph(
-                "  ", "On another machine, name its GPU and driver instead of native.", hang=2
-            )
+            yield style.paragraph("  ", "On another machine, name its GPU and driver instead of native.", hang=2)
     for advice in dict.fromkeys(error.advice for error in explanation.errors if error.advice):
         yield ""
         yield style.paragraph("", advice, hang=0)

@@ -16,9 +16,7 @@ def inspect(
     kernels: Annotated[bool, typer.Option("--kernels", help="List the kernels, with their targets.")] = False,
     filters: Annotated[
         list[str] | None,
-        typer.Option(
-            "--filter", "-k", metavar="TEXT", help="List the kernels whose names hold this; * is a wildcard."
-        ),
+        typer.Option("--filter", "-k", metavar="TEXT", help="List the kernels whose names hold this; * is a wildcard."),
     ] = None,
     exclude: listing.Exclude = None,
     format: listing.TextOrJson = "text",
@@ -30,14 +28,9 @@ def inspect(
     """Show what device code is inside, and on which GPUs and drivers it runs."""
     as_json = format == "json"
     detail = Detail(
-        symbols=as_json,
-        units=as_json or verbose,
-        kernels=kernels or bool(filters),
-        kernel_patterns=filters or (),
+        symbols=as_json, units=as_json or verbose, kernels=kernels or bool(filters), kernel_patterns=filters or ()
     )
     with progress_bar() as progress:
         inventory = take_inventory(paths, detail, exclude or (), progress)
     write_stdout(render_json(inventory) if as_json else render_text(inventory, listing.style(color), verbose))
-    raise typer.Exit(
-        0 if listing.report_problems(inventory["skipped"], bool(inventory["binaries"]), paths) else 2
-    )
+    raise typer.Exit(0 if listing.report_problems(inventory["skipped"], bool(inventory["binaries"]), paths) else 2)

@@ -10,8 +10,7 @@ from cudalint.cli import actions, options
 def link(
     context: typer.Context,
     command: Annotated[
-        list[str],
-        typer.Argument(metavar="COMMAND...", help="An nvcc, g++ or clang++ link command, as it is."),
+        list[str], typer.Argument(metavar="COMMAND...", help="An nvcc, g++ or clang++ link command, as it is.")
     ],
     gpu: options.Gpu = None,
     driver: options.Driver = None,

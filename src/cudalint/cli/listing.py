@@ -10,9 +10,7 @@ from cudalint.inventory.records import Problem
 from cudalint.report.text import Style
 
 Paths = Annotated[list[str], Argument(metavar="PATH...", help="Binaries, folders, packages or globs.")]
-Exclude = Annotated[
-    list[str] | None, Option("--exclude", metavar="GLOB", help="Files or folders to leave out.")
-]
+Exclude = Annotated[list[str] | None, Option("--exclude", metavar="GLOB", help="Files or folders to leave out.")]
 TextOrJson = Annotated[Literal["text", "json"], Option("--format", help="The form of the output.")]
 Color = Annotated[ColorChoice, Option("--color", help="When to use colour.")]
 

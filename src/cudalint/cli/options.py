@@ -25,8 +25,7 @@ def _flag(name: str, help: str) -> Any:
 
 Texts = list[str] | None
 Gpu = Annotated[
-    Texts,
-    Option("--gpu", metavar="LIST", help='GPUs it must run on: sm_90, 9.0, H100, "80-real;90", native.'),
+    Texts, Option("--gpu", metavar="LIST", help='GPUs it must run on: sm_90, 9.0, H100, "80-real;90", native.')
 ]
 Driver = Annotated[
     str | None, Option("--driver", metavar="VERSION", help="Oldest driver it must run with: 580, 535.104.05.")
@@ -45,17 +44,13 @@ Preload = Annotated[
 Sysroot = Annotated[
     str | None, Option("--sysroot", metavar="DIR", help="Find system libraries in this tree instead of /.")
 ]
-RequireDeviceCode = Annotated[
-    bool | None, _flag("require-device-code", "No device code in a binary is an error.")
-]
+RequireDeviceCode = Annotated[bool | None, _flag("require-device-code", "No device code in a binary is an error.")]
 AllowEmpty = Annotated[bool | None, _flag("allow-empty", "Pass when nothing has been built yet.")]
 Exclude = Annotated[Texts, Option("--exclude", metavar="GLOB", help="Files or folders not to check.")]
 Select = Annotated[Texts, _rules("--select", "Run only these rules, separated by commas.")]
 ExtendSelect = Annotated[Texts, _rules("--extend-select", "Run these too, whatever the config says.")]
 Ignore = Annotated[Texts, _rules("--ignore", "Do not run these rules.")]
-FailOn = Annotated[
-    Severity | None, Option("--fail-on", help="Lowest level that gives exit code 1.  [default: error]")
-]
+FailOn = Annotated[Severity | None, Option("--fail-on", help="Lowest level that gives exit code 1.  [default: error]")]
 ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 in spite of findings.")]
 Baseline = Annotated[
     str | None, Option("--baseline", metavar="FILE", help="Report only findings that are not in this file.")
@@ -71,8 +66,7 @@ ReportFormat = Annotated[
     Format | None, Option("--format", metavar="FORMAT", help=f"{', '.join(FORMATS)}.  [default: text]")
 ]
 Output = Annotated[
-    Texts,
-    Option("--output", "-o", metavar="[FORMAT:]FILE", help="Write a report to a file. Can be repeated."),
+    Texts, Option("--output", "-o", metavar="[FORMAT:]FILE", help="Write a report to a file. Can be repeated.")
 ]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Show notes, and every symbol in full.")]
 Color = Annotated[ColorChoice, Option("--color", help="When to use colour.")]

@@ -12,9 +12,7 @@ from cudalint.rules.catalogue import RulePage, page, rule_names
 LONGEST_LINE = 4000
 
 _LINKER = re.compile(r"\b(nvlink|collect2|ld(\.\w+)?:|undefined reference|already defined)", re.IGNORECASE)
-_LOADER = re.compile(
-    r"symbol lookup error|undefined symbol: \S|cannot open shared object|ImportError|OSError"
-)
+_LOADER = re.compile(r"symbol lookup error|undefined symbol: \S|cannot open shared object|ImportError|OSError")
 _BARE_NUMBER = re.compile(r"\s*(?:cuda\W*)?(?:error\W*)?(?:code\W*)?(\d{1,4})\W*", re.IGNORECASE)
 _NUMBER_IN_TEXT = re.compile(
     # A bracket marks make's own `[cuda_lib] Error 1`.
@@ -46,9 +44,7 @@ def explain_error(text: str) -> Explanation | None:
     # A terminal may have broken a pasted message anywhere between words.
     candidates = [*lines, " ".join(text[:LONGEST_LINE].split())]
     by_message = [
-        rule
-        for rule in pages
-        if any(re.search(pattern, line) for pattern in rule.messages for line in candidates)
+        rule for rule in pages if any(re.search(pattern, line) for pattern in rule.messages for line in candidates)
     ]
     errors = _errors_in(text)
     if not errors and not by_message:
@@ -72,9 +68,7 @@ def _errors_in(text: str) -> list[CudaError]:
     words = set(re.findall(r"\w+", text.lower()))
     prose = " ".join(text.lower().split())
     named = [error for error in known.values() if any(name.lower() in words for name in error.names)]
-    numbered = [
-        known[number] for number in sorted(set(map(int, _NUMBER_IN_TEXT.findall(text))) & known.keys())
-    ]
+    numbered = [known[number] for number in sorted(set(map(int, _NUMBER_IN_TEXT.findall(text))) & known.keys())]
     quoted = [error for error in known.values() if error.message.lower() in prose]
     return named or [error for error in quoted if error in numbered] or quoted or numbered
 

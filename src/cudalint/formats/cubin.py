@@ -112,9 +112,7 @@ class Cubin:
 
     def _symbols_of_kind(self, *kinds: int) -> list[elf.Symbol]:
         table = self.elf.symbols
-        return list(
-            table.pick(number for number, info in enumerate(table.infos) if info & 15 in kinds).values()
-        )
+        return list(table.pick(number for number, info in enumerate(table.infos) if info & 15 in kinds).values())
 
     @cached_property
     def _functions(self) -> dict[str, elf.Symbol]:
@@ -206,17 +204,13 @@ class Cubin:
         bank = self.elf.by_name.get(".nv.constant4")
         slots = self.elf.relocations_for(self.elf.number_of[bank]) if bank else []
         read = [slot for slot in slots if (sass.ADDRESS_CONSTANTS, slot.offset) in self._constants_used]
-        return {self._symbol_names.get(slot.symbol, "") for slot in read}.union(
-            *map(self._references, self._functions)
-        )
+        return {self._symbol_names.get(slot.symbol, "") for slot in read}.union(*map(self._references, self._functions))
 
     def uses(self, variable: str) -> bool:
         symbol = self._variables[variable]
         if self._section_name(symbol) == ".nv.constant3" and any(
             bank == sass.USER_CONSTANTS
-            and (
-                symbol.size > _LARGEST_SCALAR if offset is None else 0 <= offset - symbol.value < symbol.size
-            )
+            and (symbol.size > _LARGEST_SCALAR if offset is None else 0 <= offset - symbol.value < symbol.size)
             for bank, offset in self._constants_used
         ):
             return True

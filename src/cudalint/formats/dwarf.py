@@ -51,9 +51,7 @@ class LineTable:
 
     def functions(self, names: Collection[str]) -> dict[str, SourceLine]:
         """Where each of these starts, for those that the file defines and has a line for."""
-        symbols = [
-            symbol for symbol in self._symbols(names) if symbol.kind == elf.STT_FUNC and symbol.defined
-        ]
+        symbols = [symbol for symbol in self._symbols(names) if symbol.kind == elf.STT_FUNC and symbol.defined]
         lines = {symbol.name: self._line_at(self._address(symbol)) for symbol in symbols}
         return {name: line for name, line in lines.items() if line}
 
@@ -64,9 +62,7 @@ class LineTable:
         if len(names) > FEW_NAMES:
             return [symbol for symbol in self._elf.symbols.named.values() if symbol.name in names]
         strings = self._elf.strings(table.link).data
-        wanted = {
-            match.start() for name in names for match in re.finditer(re.escape(f"{name}\0".encode()), strings)
-        }
+        wanted = {match.start() for name in names for match in re.finditer(re.escape(f"{name}\0".encode()), strings)}
         offsets = elf.words("I", self._elf.data(table))[::6]
         numbers = [number for number, offset in enumerate(offsets) if offset in wanted]
         return list(self._elf.symbols.pick(numbers).values())

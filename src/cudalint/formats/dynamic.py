@@ -69,9 +69,7 @@ class Dynamic:
     def needed(self) -> list[str]:
         names = self._texts(_DT_NEEDED)
         if (searches := len(names) * len(self.runpath or self.rpath)) > limits.SEARCHES:
-            raise self._elf.source.error(
-                f"its needs take {searches} searches, over the limit of {limits.SEARCHES}"
-            )
+            raise self._elf.source.error(f"its needs take {searches} searches, over the limit of {limits.SEARCHES}")
         return names
 
     @cached_property
@@ -85,9 +83,7 @@ class Dynamic:
     @cached_property
     def rpath(self) -> list[str]:
         """Empty beside a RUNPATH, which makes the loader ignore it."""
-        return (
-            self._texts(_DT_RPATH)[-1].split(":") if _DT_RPATH in self._tags and self.runpath is None else []
-        )
+        return self._texts(_DT_RPATH)[-1].split(":") if _DT_RPATH in self._tags and self.runpath is None else []
 
     @property
     def symbolic(self) -> bool:
@@ -116,15 +112,11 @@ class Dynamic:
         section = self._elf.section_of_type(_SHT_GNU_HASH)
         if section is None:
             return None
-        buckets, first, filter_words, _ = self._elf.contents(section).unpack(
-            _HASH_HEADER, 0, "the hash table"
-        )
+        buckets, first, filter_words, _ = self._elf.contents(section).unpack(_HASH_HEADER, 0, "the hash table")
         table = words("I", self._elf.data(section))[4 + 2 * filter_words :]
         # A table whose chains do not end would make each lookup read it all.
         endless = _ENDLESS_CHAIN in table[buckets:].tobytes()[::4].translate(_LOWEST_BIT)
-        return (
-            (first, table[:buckets], table[buckets:]) if 0 < buckets <= len(table) and not endless else None
-        )
+        return (first, table[:buckets], table[buckets:]) if 0 < buckets <= len(table) and not endless else None
 
     @cached_property
     def _numbers_by_name(self) -> dict[str, list[int]]:
@@ -170,9 +162,7 @@ class Dynamic:
 
     @cached_property
     def export_names(self) -> set[str]:
-        return set(
-            self.symbols.names(compress(range(self.symbols.count), self.symbols.section_numbers)).values()
-        )
+        return set(self.symbols.names(compress(range(self.symbols.count), self.symbols.section_numbers)).values())
 
     @cached_property
     def _version_numbers(self) -> array[int]:

@@ -272,11 +272,7 @@ class Elf:
     def sections_named(self, name: str) -> list[Section]:
         """An object file may have several of one name."""
         first = self.by_name.get(name)
-        return (
-            [section for section in self.sections if section.name_offset == first.name_offset]
-            if first
-            else []
-        )
+        return [section for section in self.sections if section.name_offset == first.name_offset] if first else []
 
     def require_complete(self) -> None:
         """Tools such as patchelf leave the section table in mid-file, where truncation does not reach it."""
@@ -284,9 +280,7 @@ class Elf:
         self.source.require(0, max((s.offset + s.size for s in stored), default=0), "a section")
         self.require_apart(sum(section.size for section in stored), "sections")
         header = self.header
-        self.source.require(
-            header.segments_offset, header.segment_count * header.segment_size, "the segment table"
-        )
+        self.source.require(header.segments_offset, header.segment_count * header.segment_size, "the segment table")
 
     def require_apart(self, total_size: int, what: str) -> None:
         """Parts that overlap would have the same bytes read over and over."""

@@ -115,11 +115,7 @@ def _images(source: Source, offset: int, end: int) -> Iterator[Image]:
         if kind == _CONCATENATED:
             yield from _members(source.slice(offset, header_size, "an image header"), table, stream)
         else:
-            name = (
-                source.slice(offset, header_size, "").read(fields[9], fields[10], "a name")
-                if fields[9]
-                else b""
-            )
+            name = source.slice(offset, header_size, "").read(fields[9], fields[10], "a name") if fields[9] else b""
             yield _image(fields, name, stream, 0, stream.size)
         offset = payload + stored_size
     raise source.error(f"more than {limits.IMAGES} device images")
@@ -149,9 +145,7 @@ def _image(fields: tuple[int, ...], name: bytes, stream: Stream, start: int, siz
     flags = fields[11]
     suffix = "a" if flags & _ARCH_ONLY else "f" if flags & _FAMILY else ""
     kind = _KINDS.get(fields[0], "unknown")
-    return Image(
-        kind, fields[8], suffix, (fields[7], fields[6]), bool(flags & _DEBUG), text(name), stream, start, size
-    )
+    return Image(kind, fields[8], suffix, (fields[7], fields[6]), bool(flags & _DEBUG), text(name), stream, start, size)
 
 
 def _codec(flags: int) -> Codec:

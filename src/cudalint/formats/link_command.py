@@ -148,9 +148,7 @@ class _Parser:
     def _read_words(self, words: deque[str], as_nvcc: bool) -> None:
         self._depth += 1
         if self._depth > _DEEPEST_NESTING:
-            raise UsageError(
-                "the link command's options nest too deeply; does a response file include itself?"
-            )
+            raise UsageError("the link command's options nest too deeply; does a response file include itself?")
         while words:
             word = words.popleft()
             if word in _COMMAND_ENDS:
@@ -162,9 +160,7 @@ class _Parser:
             elif word.startswith("-"):
                 option, value = self._split(word, words, as_nvcc)
                 if option == "-optf":
-                    words.extendleft(
-                        reversed([w for path in value.split(",") for w in self._response_file(path)])
-                    )
+                    words.extendleft(reversed([w for path in value.split(",") for w in self._response_file(path)]))
                 elif option in ("-Xlinker", "-Xcompiler"):
                     self._pass_on(_pieces(value) if as_nvcc else [value], words)
                 elif not (as_nvcc and self._nvcc_option(option, value)):
@@ -282,9 +278,7 @@ class _Parser:
     def _response_file(self, path: str) -> list[str]:
         self._files_left -= 1
         if self._files_left < 0:
-            raise UsageError(
-                f"{path}: more than {limits.RESPONSE_FILES} response files; does one include itself?"
-            )
+            raise UsageError(f"{path}: more than {limits.RESPONSE_FILES} response files; does one include itself?")
         try:
             source = Source.open(self._path(path), path)
             self._bytes_left -= source.size

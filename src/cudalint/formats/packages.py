@@ -177,13 +177,9 @@ def _rare_zip_chunks(path: str, info: zipfile.ZipInfo) -> Iterator[bytes]:
 
     with _faults("corrupt member"), open(path, "rb") as file:
         if info.compress_type not in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
-            raise FormatError(
-                f"{info.filename} is packed by method {info.compress_type}, which is not supported"
-            )
+            raise FormatError(f"{info.filename} is packed by method {info.compress_type}, which is not supported")
         is_lzma = info.compress_type == zipfile.ZIP_LZMA
-        unpacker = (
-            lzma.LZMADecompressor(lzma.FORMAT_ALONE, 512 * limits.MIB) if is_lzma else bz2.BZ2Decompressor()
-        )
+        unpacker = lzma.LZMADecompressor(lzma.FORMAT_ALONE, 512 * limits.MIB) if is_lzma else bz2.BZ2Decompressor()
         size = checksum = 0
         for number, packed in enumerate(_stored_chunks(file, info, _CHUNK)):
             if is_lzma and number == 0:  # Turn zip's header into that of a .lzma file of unstated size.

@@ -45,9 +45,7 @@ def read(source: Source, path: str) -> Pe:
     for section in parsed.sections:
         source.require(section.offset, section.size, "a section")
         address = parsed.optional_header.imagebase + section.virtual_address
-        sections.append(
-            Section(_text(section.name), address, section.offset, min(section.size, section.virtual_size))
-        )
+        sections.append(Section(_text(section.name), address, section.offset, min(section.size, section.virtual_size)))
     imports = [_text(library.name) for library in (*parsed.imports, *parsed.delay_imports)]
     machine = getattr(parsed.header.machine, "name", "unknown")
     return Pe({"AMD64": "x86_64", "ARM64": "aarch64"}.get(machine, machine.lower()), sections, imports)

@@ -12,9 +12,7 @@ from cudalint.formats.source import Source, text
 from cudalint.lazy import cached_property
 
 _NAME = rb"[A-Za-z_$%][\w$]*+"
-_HEADER = re.compile(
-    rb"^\.version\s+(\d{1,3})\.(\d{1,3})\s.{0,400}?\.target\s+sm_(\d{1,4})([af]?)", re.M | re.S
-)
+_HEADER = re.compile(rb"^\.version\s+(\d{1,3})\.(\d{1,3})\s.{0,400}?\.target\s+sm_(\d{1,4})([af]?)", re.M | re.S)
 # Compilers start each module-level declaration on a new line, and indent all that is inside a function.
 _DECLARATION = re.compile(
     rb"\n(?=\.)(?:\.(visible|weak|extern|common)[ \t]++)?"
@@ -76,11 +74,7 @@ class Ptx:
         # A definition follows its prototype, and so replaces it.
         return {
             text(match[5]): _Declaration(
-                match[1] or b"",
-                match[2] or match[3],
-                int(match[4] or 0) // 8 * int(match[6] or 1),
-                match.end(),
-                end,
+                match[1] or b"", match[2] or match[3], int(match[4] or 0) // 8 * int(match[6] or 1), match.end(), end
             )
             for match, end in zip(matches, ends, strict=False)
         }
@@ -140,9 +134,7 @@ class Ptx:
 
     @cached_property
     def _used(self) -> set[str]:
-        return {
-            name for function in self._definitions(b"entry", b"func") for name in self._references(function)
-        }
+        return {name for function in self._definitions(b"entry", b"func") for name in self._references(function)}
 
     def uses(self, variable: str) -> bool:
         return variable in self._used

@@ -24,9 +24,7 @@ _RELATIVE = (
 _CONSTANT = rb"(?:(?<=[\xb8-\xbf])|(?<=\xc7)(?:[\xc0-\xc7]|\x45.))(?=...[\0-\x3f])"
 _POSITION_INDEPENDENT = rb"(?s)([%b](?:%b))(....)" % (_OPCODES, _RELATIVE)
 _FIXED = rb"(?s)([%b\xb8-\xbf\xc7](?:%b|%b))(....)" % (_OPCODES, _RELATIVE, _CONSTANT)
-_PLT_ENTRY = re.compile(
-    rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb.{4})?(?:\xf2?\xff\x25|\x4c\x8b\x1d)(.{4})", re.DOTALL
-)
+_PLT_ENTRY = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb.{4})?(?:\xf2?\xff\x25|\x4c\x8b\x1d)(.{4})", re.DOTALL)
 _KINDS = {
     b"\xe8": CALL,
     b"\xe9": CALL,

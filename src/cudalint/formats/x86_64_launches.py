@@ -52,11 +52,7 @@ def null_launches(code: bytes, address: int) -> Iterator[Reference]:
                 continue
             call = re.compile(_CALL).search(code, at, at + _REACH)
             setup = code[max(0, call.start() - _REACH) : call.start()] if call else b""
-            if (
-                call
-                and setup.count(_PUSH_ZERO) > 1
-                and all(re.search(zero, setup) for zero in _NULL_FIRST_AND_SIXTH)
-            ):
+            if call and setup.count(_PUSH_ZERO) > 1 and all(re.search(zero, setup) for zero in _NULL_FIRST_AND_SIXTH):
                 site = address + call.end()
                 distance = int.from_bytes(code[call.end() : call.end() + 4], "little", signed=True)
                 yield site, CALL if len(call[0]) == 1 else SLOT_CALL, site + 4 + distance

@@ -16,9 +16,7 @@ Groups = Iterable[Sequence[InputFile]]
 
 def distinct(files: Sequence[InputFile]) -> list[InputFile]:
     """One of each set of copies: a file rather than a link, under its fullest name (libfoo.so.1.2)."""
-    ranked = sorted(
-        files, key=lambda file: (os.path.islink(file.path), -len(os.path.basename(file.name)), file.name)
-    )
+    ranked = sorted(files, key=lambda file: (os.path.islink(file.path), -len(os.path.basename(file.name)), file.name))
     return sorted(_first_of_each([ranked]), key=lambda file: file.name)
 
 

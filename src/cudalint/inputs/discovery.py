@@ -16,9 +16,7 @@ from cudalint.inputs.walk import Tree, Walker, read_head, unlike_its_name
 
 
 @contextmanager
-def discover(
-    paths: Sequence[str], exclude: Sequence[str] = (), progress: Progress | None = None
-) -> Iterator[Inputs]:
+def discover(paths: Sequence[str], exclude: Sequence[str] = (), progress: Progress | None = None) -> Iterator[Inputs]:
     """What the paths hold. Members of packages lie in a temporary folder for as long as the context lasts."""
     with ExitStack() as cleanup:
         discovery = _Discovery(Exclusion(exclude), progress)
@@ -69,9 +67,7 @@ class _Discovery:
         import glob
 
         matches = [path for path in sorted(glob.glob(pattern, recursive=True)) if _may_hold_binaries(path)]
-        if "**" in pattern and (
-            folders := {os.path.normpath(path) for path in matches if os.path.isdir(path)}
-        ):
+        if "**" in pattern and (folders := {os.path.normpath(path) for path in matches if os.path.isdir(path)}):
             matches = [path for path in matches if os.path.dirname(os.path.normpath(path)) not in folders]
         if not matches:
             self._inputs.skipped.append(Skipped(pattern, NO_MATCH))

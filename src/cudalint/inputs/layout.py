@@ -69,9 +69,7 @@ def lay_out(packages: Sequence[Unpacked], folder: str, inputs: Inputs) -> Iterat
         try:
             files |= _linked(files, links)
         except LimitError as error:
-            inputs.skipped.append(
-                Skipped(max(installed, key=lambda one: len(one.links)).package.name, str(error))
-            )
+            inputs.skipped.append(Skipped(max(installed, key=lambda one: len(one.links)).package.name, str(error)))
         made = _install(files, prefix, inputs)
         for one in group:
             root = os.path.normpath(os.path.join(prefix, _SITE if one.kind == "wheel" else ""))
@@ -89,9 +87,7 @@ def _has_binaries(package: Unpacked) -> bool:
 
 def _place(package: Unpacked, skipped: list[Skipped]) -> _Placed:
     projects = [
-        name.partition("-")[0].lower()
-        for name in package.files
-        if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)
+        name.partition("-")[0].lower() for name in package.files if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)
     ]
     kind = "conda" if "info/index.json" in package.files else "wheel" if len(projects) == 1 else "archive"
     files = {}
@@ -121,12 +117,7 @@ def _is_too_long(path: str) -> bool:
 def _destination(member: str, kind: str) -> str | None:
     """Where a member is installed, below the prefix. Like tar and unzip, this drops a leading slash."""
     parts = [part for part in member.replace("\\", "/").split("/") if part not in ("", ".")]
-    if (
-        not parts
-        or ".." in parts
-        or "\0" in member
-        or (os.name == "nt" and re.search(r":|[. ](/|\\|$)", member))
-    ):
+    if not parts or ".." in parts or "\0" in member or (os.name == "nt" and re.search(r":|[. ](/|\\|$)", member)):
         return None
     if kind != "wheel":
         return "/".join(parts)
@@ -137,9 +128,7 @@ def _destination(member: str, kind: str) -> str | None:
 
 def _linked(files: dict[str, _Entry], links: dict[str, str]) -> dict[str, _Entry]:
     """The further paths under which links make the files appear."""
-    targets = {
-        path: posixpath.normpath(posixpath.join(posixpath.dirname(path), to)) for path, to in links.items()
-    }
+    targets = {path: posixpath.normpath(posixpath.join(posixpath.dirname(path), to)) for path, to in links.items()}
     leading_to: dict[str, list[str]] = {}
     for path, target in targets.items():
         if not f"{path}/".startswith(f"{target}/"):

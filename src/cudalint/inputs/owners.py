@@ -29,9 +29,7 @@ def owners_of(tree: Tree, skipped: list[Skipped]) -> tuple[Owner, dict[str, Owne
         return whole, claims
     names = {os.path.basename(path) for path in files}
     # conda comes last: it also installs a Python package's record, whose requirements it does not follow.
-    for record in sorted(
-        tree.records or _records_above(tree), key=lambda record: record.path.endswith(".json")
-    ):
+    for record in sorted(tree.records or _records_above(tree), key=lambda record: record.path.endswith(".json")):
         folder = os.path.dirname(record.path)
         root = os.path.dirname(folder)
         try:
@@ -43,9 +41,7 @@ def owners_of(tree: Tree, skipped: list[Skipped]) -> tuple[Owner, dict[str, Owne
                 paths = [os.path.normpath(os.path.join(root, path)) for path in wanted]
         except (OSError, ValueError, RecursionError, csv.Error) as error:
             cause = getattr(error, "strerror", None) or error
-            skipped.append(
-                Skipped(record.name, f"cannot read what the package requires ({cause})", unreadable=False)
-            )
+            skipped.append(Skipped(record.name, f"cannot read what the package requires ({cause})", unreadable=False))
             continue
         if package is None:
             continue
@@ -87,12 +83,7 @@ def _read(path: str) -> tuple[Package | None, list[str] | None]:
             return None, None
         requires, optional = (tuple(_strings(fields.get(key))) for key in ("depends", "constrains"))
         package = Package(
-            str(fields["name"]),
-            requires,
-            str(fields.get("version", "")),
-            "conda",
-            optional,
-            "files" in fields,
+            str(fields["name"]), requires, str(fields.get("version", "")), "conda", optional, "files" in fields
         )
         return package, list(_strings(fields["files"])) if "files" in fields else None
     from email.parser import HeaderParser
@@ -100,9 +91,7 @@ def _read(path: str) -> tuple[Package | None, list[str] | None]:
     headers = HeaderParser().parsestr(_text(path).partition("\n\n")[0])
     requires = tuple(" ".join(str(line).split()) for line in headers.get_all("Requires-Dist", ()))
     installed = os.path.exists(os.path.join(os.path.dirname(path), "INSTALLER"))
-    package = Package(
-        str(headers.get("Name", "")), requires, str(headers.get("Version", "")), installed=installed
-    )
+    package = Package(str(headers.get("Name", "")), requires, str(headers.get("Version", "")), installed=installed)
     listing = os.path.join(os.path.dirname(path), "RECORD")
     if not os.path.isfile(listing):
         return package, None

@@ -76,9 +76,7 @@ class _Budget:
             raise LimitError(f"unpacks to more than {self._limit // limits.MIB} MiB, the limit for its size")
 
 
-def unpack(
-    archives: Sequence[Archive], folder: str, exclusion: Exclusion, progress: Progress | None
-) -> list[Unpacked]:
+def unpack(archives: Sequence[Archive], folder: str, exclusion: Exclusion, progress: Progress | None) -> list[Unpacked]:
     """Each archive, followed by those inside it."""
     with ThreadPoolExecutor(_WORKERS) as writers, ThreadPoolExecutor(_WORKERS) as readers:
         unpacker = _Unpacker(folder, exclusion, writers)
@@ -122,9 +120,7 @@ class _Unpacker:
                 budget.spend(0)
         except (FormatError, OSError) as error:
             cause = getattr(error, "strerror", None) or str(error)
-            package.skipped.append(
-                Skipped(package.name, cause, archive.expected or isinstance(error, LimitError))
-            )
+            package.skipped.append(Skipped(package.name, cause, archive.expected or isinstance(error, LimitError)))
         return package
 
     def _read(self, archive: Archive, package: Unpacked, inner: dict[str, str], budget: _Budget) -> None:

@@ -54,20 +54,13 @@ class Diff(NamedTuple):
 
 
 def compare(old: Inventory, new: Inventory) -> Diff:
-    unread = {
-        stable_file_name(item["path"])
-        for side in (old, new)
-        for item in side["skipped"]
-        if item["unreadable"]
-    }
+    unread = {stable_file_name(item["path"]) for side in (old, new) for item in side["skipped"] if item["unreadable"]}
     known_libraries = {_library(name) for entry in old["binaries"] for name in entry["cuda_libraries"]}
     diffs = []
     for before, after in _pairs(old["binaries"], new["binaries"]):
         present = [entry for entry in (before, after) if entry]
         # A file that could not be read is neither gone nor new.
-        if any(map(_uses_cuda, present)) and (
-            len(present) == 2 or stable_file_name(present[0]["path"]) not in unread
-        ):
+        if any(map(_uses_cuda, present)) and (len(present) == 2 or stable_file_name(present[0]["path"]) not in unread):
             changes = [
                 *_gpu_changes(before, after, new["binaries"]),
                 *_driver_changes(before, after),
@@ -77,10 +70,7 @@ def compare(old: Inventory, new: Inventory) -> Diff:
             changes.sort(key=lambda change: not change.regression)
             diffs.append(
                 BinaryDiff(
-                    before["path"] if before else None,
-                    after["path"] if after else None,
-                    changes,
-                    _sizes(before, after),
+                    before["path"] if before else None, after["path"] if after else None, changes, _sizes(before, after)
                 )
             )
     return Diff(diffs)
@@ -90,9 +80,7 @@ def _uses_cuda(entry: BinaryEntry) -> bool:
     return bool(entry["targets"] or entry["cuda_libraries"])
 
 
-def _pairs(
-    old: list[BinaryEntry], new: list[BinaryEntry]
-) -> list[tuple[BinaryEntry | None, BinaryEntry | None]]:
+def _pairs(old: list[BinaryEntry], new: list[BinaryEntry]) -> list[tuple[BinaryEntry | None, BinaryEntry | None]]:
     """By the ends of their paths, since the folders above differ between builds."""
     by_path = [_path_key(depth, stable) for stable in (False, True) for depth in (6, 5, 4, 3, 2, 1)]
     keys: list[Callable[[BinaryEntry], Hashable]] = [
@@ -123,10 +111,7 @@ def _pairs(
 def _path_key(depth: int, stable: bool) -> Callable[[BinaryEntry], Hashable]:
     def key(entry: BinaryEntry) -> Hashable:
         parts = re.split(r"[/\\!]", entry["path"])[-depth:]
-        return (
-            entry["machine"] if entry["kind"] != "pe" else "",
-            *(map(stable_file_name, parts) if stable else parts),
-        )
+        return (entry["machine"] if entry["kind"] != "pe" else "", *(map(stable_file_name, parts) if stable else parts))
 
     return key
 
@@ -135,9 +120,7 @@ def _label(gpu: GpuSupport) -> str:
     """By today's name, so that an inventory saved by an older release still lines up."""
     if gpu["name"] == platform.future_gpu().name:
         return gpu["name"]
-    known = (
-        one for one in (*platform.known_gpus(), *platform.tegra_gpus()) if one.capability == gpu["capability"]
-    )
+    known = (one for one in (*platform.known_gpus(), *platform.tegra_gpus()) if one.capability == gpu["capability"])
     return str(next(known, platform.Gpu(gpu["capability"], gpu["name"])))
 
 
@@ -145,9 +128,7 @@ def _by_gpu(entry: BinaryEntry | None) -> dict[str, GpuSupport]:
     return {_label(gpu): gpu for gpu in entry["gpus"]} if entry else {}
 
 
-def _gpu_changes(
-    before: BinaryEntry | None, after: BinaryEntry | None, others: list[BinaryEntry]
-) -> Iterator[Change]:
+def _gpu_changes(before: BinaryEntry | None, after: BinaryEntry | None, others: list[BinaryEntry]) -> Iterator[Change]:
     # The kernels of a file that is gone or empty may have moved, so a GPU is lost if nothing serves it now.
     serving = [_by_gpu(entry) for entry in ([after] if after and after["gpus"] else others) if entry["gpus"]]
     moves: dict[tuple[bool, Support], dict[str, Support]] = {}
@@ -185,11 +166,7 @@ def _driver_changes(before: BinaryEntry | None, after: BinaryEntry | None) -> It
     for now, moved in sorted(moves.items(), reverse=True):
         labels = tuple(label for _, label in moved if label)
         yield Change(
-            "driver-raised" if now > 0 else "driver-lowered",
-            now > 0,
-            labels,
-            str(min(moved)[0]),
-            str(abs(now)),
+            "driver-raised" if now > 0 else "driver-lowered", now > 0, labels, str(min(moved)[0]), str(abs(now))
         )
 
 
@@ -220,8 +197,7 @@ def _dependency_changes(
     if after is None:
         return
     old, new = (
-        {_library(name): name for name in entry["cuda_libraries"]} if entry else {}
-        for entry in (before, after)
+        {_library(name): name for name in entry["cuda_libraries"]} if entry else {} for entry in (before, after)
     )
     # What another file of the old build needed is there already.
     for is_new in (True, False):

@@ -32,9 +32,7 @@ def list_kernels(binary: Binary, wanted: re.Pattern[str] | None) -> list[Kernel]
             names = frozenset(filter(is_wanted, unit.registration.kernels))
             absent = [(image, unit.absent_from(image, names)) for image in unit.readable_images if names]
             return [(image, names - missing if missing else names) for image, missing in absent]
-        return [
-            (image, frozenset(filter(is_wanted, unit.kernels_in(image)))) for image in unit.readable_images
-        ]
+        return [(image, frozenset(filter(is_wanted, unit.kernels_in(image)))) for image in unit.readable_images]
 
     units = [unit for unit in binary.units if not unit.is_device_runtime]
     registered = {name for unit in units for name in unit.registration.kernels if is_wanted(name)}
@@ -47,17 +45,10 @@ def list_kernels(binary: Binary, wanted: re.Pattern[str] | None) -> list[Kernel]
     targets = sorted(built, key=order.__getitem__)
     # A linked image also holds what it took from cudadevrt.
     foreign = {
-        name
-        for unit in binary.units
-        if unit.is_device_runtime and unit.sample
-        for name in unit.kernels_in(unit.sample)
+        name for unit in binary.units if unit.is_device_runtime and unit.sample for name in unit.kernels_in(unit.sample)
     }
     kernels = [
-        Kernel(
-            name=name,
-            demangled=demangle(name),
-            targets=[target for target in targets if name in built[target]],
-        )
+        Kernel(name=name, demangled=demangle(name), targets=[target for target in targets if name in built[target]])
         for name in registered.union(*built.values()) - foreign
     ]
     return sorted(kernels, key=lambda kernel: (kernel["demangled"].removeprefix("void "), kernel["name"]))

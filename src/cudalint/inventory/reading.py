@@ -35,8 +35,6 @@ def read_each(
             inputs.skipped.append(Skipped(member.path, member.cause))
         for unit in binary.units:
             if unit.container.damage:
-                inputs.skipped.append(
-                    Skipped(unit.source.name, f"a fatbin is damaged: {unit.container.damage}")
-                )
+                inputs.skipped.append(Skipped(unit.source.name, f"a fatbin is damaged: {unit.container.damage}"))
                 break
         yield result

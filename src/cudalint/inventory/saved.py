@@ -41,9 +41,7 @@ def is_saved_inventory(path: str) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
-        return path.endswith(".json") or file.read(256).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(
-            b"{"
-        )
+        return path.endswith(".json") or file.read(256).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
 
 
 def load_inventory(path: str) -> Inventory:

@@ -43,9 +43,7 @@ def take_inventory(
     paths: Sequence[str], detail: Detail, exclude: Sequence[str] = (), progress: Progress | None = None
 ) -> Inventory:
     with discover(paths, exclude, progress) as inputs:
-        entries = list(
-            read_each(inputs, lambda binary, package: _describe(binary, package, detail), progress)
-        )
+        entries = list(read_each(inputs, lambda binary, package: _describe(binary, package, detail), progress))
     return Inventory(binaries=entries, skipped=problems(inputs.skipped))
 
 
@@ -117,9 +115,7 @@ def _linkage(binary: Binary, runtime_library: str | None) -> Linkage:
 
 def _link_state(binary: Binary) -> LinkState:
     linked = {module_id for unit in binary.units for module_id in unit.input_ids}
-    waiting = {
-        unit.module_id for unit in binary.units if unit.role == "relocatable" and not unit.is_device_runtime
-    }
+    waiting = {unit.module_id for unit in binary.units if unit.role == "relocatable" and not unit.is_device_runtime}
     if waiting - linked - {""}:
         return "pending" if binary.kind in ("object", "archive") else "missing"
     return "linked" if waiting or (linked and binary.kind == "object") else "none"
@@ -127,9 +123,7 @@ def _link_state(binary: Binary) -> LinkState:
 
 def _targets_with_code(binary: Binary, matrix: GpuMatrix, kind: str) -> list[str]:
     """Not those of nvcc's empty link stub. Of a device link's inputs, only the PTX adds a target."""
-    units = matrix.samples + [
-        unit for unit in binary.loaded_units if unit.inputs or unit.role == "relocatable"
-    ]
+    units = matrix.samples + [unit for unit in binary.loaded_units if unit.inputs or unit.role == "relocatable"]
     if kind == "ptx":
         units += [part for unit in binary.loaded_units for part in unit.inputs if not part.is_device_runtime]
     images = [image for unit in units or binary.units for image in unit.images if image.kind == kind]

@@ -63,18 +63,13 @@ class Fault(NamedTuple):
             link
             for link in self.garbled
             if link.unit.has_kernels
-            and (
-                not link.unit.images
-                or any(not choose(link.unit.images, gpu.capability, None).runs for gpu in gpus)
-            )
+            and (not link.unit.images or any(not choose(link.unit.images, gpu.capability, None).runs for gpu in gpus))
         ]
 
     @property
     def of_ptx_only_modules(self) -> bool:
         """Whether it is only about cudadevrt, which nvcc cannot prune from a link that has no real architecture."""
-        links = [
-            unit for module in (*self.callers, *self.receivers) for unit in module.units if unit.input_ids
-        ]
+        links = [unit for module in (*self.callers, *self.receivers) for unit in module.units if unit.input_ids]
         only_device_runtime = all(is_device_runtime(call.module_id) for call in self.strays)
         return only_device_runtime and bool(self.overrun) and any(not unit.images for unit in links)
 
@@ -93,8 +88,7 @@ def faults(runtimes: Runtimes) -> list[Fault]:
         for link, arrivals in received.items()
         if len(arrivals) >= len(link.unit.input_ids)
         for call in arrivals[: len(link.unit.input_ids)]
-        if runtimes.shared_by(call.module, link.module)
-        or all(map(_accepts_foreign_image, (call.module, link.module)))
+        if runtimes.shared_by(call.module, link.module) or all(map(_accepts_foreign_image, (call.module, link.module)))
     }
     known = {
         (runtimes.of(call.module), runtimes.identity(call.module, address))
@@ -107,12 +101,7 @@ def faults(runtimes: Runtimes) -> list[Fault]:
         unregistered: dict[Module, set[str]] = {}
         launched = False
         for call in calls:
-            if (
-                call.module in involved
-                and call not in served
-                and call.unit
-                and not call.unit.is_device_runtime
-            ):
+            if call.module in involved and call not in served and call.unit and not call.unit.is_device_runtime:
                 runtime = runtimes.of(call.module)
                 lost = [
                     name
@@ -129,9 +118,7 @@ def faults(runtimes: Runtimes) -> list[Fault]:
         full = [link for link in links if len(got[link]) >= len(awaited[link])]
         garbled = [link for link in full if sorted(got[link]) != sorted(awaited[link])]
         made = [call for call in group if call not in absent]
-        found.append(
-            Fault(made, [call for call in group if call in absent], overrun, garbled, unregistered, launched)
-        )
+        found.append(Fault(made, [call for call in group if call in absent], overrun, garbled, unregistered, launched))
     return found
 
 
@@ -157,15 +144,9 @@ def _calls(runtimes: Runtimes) -> list[Call]:
     process = runtimes.process
     modules = [module for module in process.start_order if module.object_ids]
     # Reading every unit of every library costs much, and calls that stay at home cannot go wrong.
-    targets = {
-        (module, name): _target(runtimes, module, name) for module in modules for name in module.object_ids
-    }
-    involved = {
-        end for (module, _), target in targets.items() if target is not module for end in (module, target)
-    }
-    involved.update(
-        module for module in modules if not set(module.linked_ids.values()) <= set(module.object_ids)
-    )
+    targets = {(module, name): _target(runtimes, module, name) for module in modules for name in module.object_ids}
+    involved = {end for (module, _), target in targets.items() if target is not module for end in (module, target)}
+    involved.update(module for module in modules if not set(module.linked_ids.values()) <= set(module.object_ids))
     links = {
         (module, name): Link(module, unit)
         for module in involved
@@ -184,9 +165,7 @@ def _calls(runtimes: Runtimes) -> list[Call]:
 
 def _target(runtimes: Runtimes, module: Module, module_id: str) -> Module | None:
     name = REGISTER_LINKED + module_id
-    number = next((number for number, _ in module.dynamic.find(name)), None) or module.dynamic.imports.get(
-        name
-    )
+    number = next((number for number, _ in module.dynamic.find(name)), None) or module.dynamic.imports.get(name)
     if number is None:
         return module
     definition = runtimes.process.bind(module, number)

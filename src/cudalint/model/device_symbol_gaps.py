@@ -32,10 +32,7 @@ def in_link(link: Link) -> Iterator[Gap]:
         completeness = "likely" if unresolved and "main" in link.definitions else "partial"
     holders = device_symbols.in_shared_libraries(link.libraries, unresolved.keys())
     return _grouped(
-        (
-            Gap(link.device_objects[missing.unit], holders.get(name), missing.fatal, by_driver, completeness),
-            name,
-        )
+        (Gap(link.device_objects[missing.unit], holders.get(name), missing.fatal, by_driver, completeness), name)
         for name, (missing, by_driver) in unresolved.items()
     )
 

@@ -78,8 +78,7 @@ def left_to_driver(link: Unit) -> dict[str, Unresolved]:
     own = [unit for unit in inputs if not unit.is_device_runtime]
     for image in link.images:
         same_major = [
-            [i for i in unit.images if i.arch // 10 == image.arch // 10 and i.arch <= image.arch]
-            for unit in own
+            [i for i in unit.images if i.arch // 10 == image.arch // 10 and i.arch <= image.arch] for unit in own
         ]
         if all(same_major):
             return {}
@@ -95,8 +94,7 @@ def in_shared_libraries(libraries: Iterable[Module], names: Set[str]) -> dict[st
     found: dict[str, Module] = {}
     for library in libraries if names else ():
         found |= dict.fromkeys(
-            _defined_in(library, {name for name in names - found.keys() if not is_of_device_runtime(name)}),
-            library,
+            _defined_in(library, {name for name in names - found.keys() if not is_of_device_runtime(name)}), library
         )
     return found
 

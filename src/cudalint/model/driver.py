@@ -21,9 +21,7 @@ from cudalint.platform import Driver
 NO_KERNEL_IMAGE, PTX_TOO_NEW, LINK_FAILED, NOT_FOUND = 209, 222, 300, 500
 
 Status = Literal["native", "jit", "unknown", "fails"]
-Cause = Literal[
-    "", "no-image", "ptx-too-new", "inputs-too-new", "undefined-symbol", "left-out", "concatenated"
-]
+Cause = Literal["", "no-image", "ptx-too-new", "inputs-too-new", "undefined-symbol", "left-out", "concatenated"]
 
 
 class Outcome(NamedTuple):
@@ -68,9 +66,7 @@ def _choose(targets: Targets, capability: int, driver: Driver | None) -> tuple[i
     """Cached, since the thousands of units in a library have only a few lists of targets among them."""
     unsure = False
     too_new = None
-    best_first = sorted(
-        enumerate(targets), key=lambda item: (item[1][0] == "cubin", *item[1][1:3]), reverse=True
-    )
+    best_first = sorted(enumerate(targets), key=lambda item: (item[1][0] == "cubin", *item[1][1:3]), reverse=True)
     for index, (kind, arch, suffix, version) in best_first:
         if kind == "cubin":
             if fits := platform.cubin_runs_on(arch, suffix, capability):
@@ -116,11 +112,7 @@ def offered_to_link(unit: Unit, arch: int) -> Image | None:
 def _in_linked_image(link: Unit, outcome: Outcome, image: Image, part: Unit) -> Outcome:
     """nvlink only warns about an input that lacks its architecture, and writes a cubin without it."""
     offered = offered_to_link(part, image.arch)
-    if (
-        not part.images
-        or (offered and offered.kind != "ptx")
-        or not link.kernels_in(image).isdisjoint(part.kernels)
-    ):
+    if not part.images or (offered and offered.kind != "ptx") or not link.kernels_in(image).isdisjoint(part.kernels):
         return outcome
     return Outcome("fails", None, "left-out", NOT_FOUND) if part.kernels else outcome
 

@@ -37,9 +37,7 @@ def compiled_out(binary: Binary, capability: int, driver: Driver | None) -> set[
 
 def _other_images(unit: Unit, chosen: Image) -> list[Image]:
     """A guard has a lower or an upper bound, so the newest and the oldest come first."""
-    others = [
-        image for image in unit.readable_images if (image.arch, image.suffix) != (chosen.arch, chosen.suffix)
-    ]
+    others = [image for image in unit.readable_images if (image.arch, image.suffix) != (chosen.arch, chosen.suffix)]
     others = [image for image in others if image.kind == "ptx" or image.arch >= _OLDEST_READ_ARCH]
     by_age = sorted(others, key=lambda image: (image.arch, image.kind == "cubin"))
     return list(dict.fromkeys([*by_age[-1:], *by_age]))

@@ -30,9 +30,7 @@ def compare(pairs: Iterable[Pair]) -> dict[Pair, bool | None]:
 
 def _samples(pair: Pair, kind: str) -> tuple[_Sample, _Sample] | None:
     """Their images of one kind, for the newest target that both have."""
-    one, other = (
-        {(i.arch, i.suffix): i for i in copy.unit.readable_images if i.kind == kind} for copy in pair
-    )
+    one, other = ({(i.arch, i.suffix): i for i in copy.unit.readable_images if i.kind == kind} for copy in pair)
     target = max(one.keys() & other.keys(), default=None)
     return ((pair[0], one[target]), (pair[1], other[target])) if target else None
 

@@ -66,9 +66,7 @@ class Link:
     def device_objects(self) -> dict[Unit, ObjectFile]:
         """What nvlink takes. It passes over an object that an earlier device link among the inputs covers."""
         parts = [part for given in self.inputs for part in given.binary.parts if isinstance(part, ObjectFile)]
-        covered = (
-            {module_id for part in parts for module_id in part.linked_ids.values()} if self.command else set()
-        )
+        covered = {module_id for part in parts for module_id in part.linked_ids.values()} if self.command else set()
         return {
             unit: part
             for given in self.inputs
@@ -92,9 +90,7 @@ class Link:
         if self.runs_nvlink:
             taken.needed.update(WRAPPER_SYMBOL + unit.module_id for unit in self.device_objects)
         ordered = self.command is not None and self.command.order_matters
-        for _, group in groupby(
-            enumerate(self.inputs), lambda item: (item[1].group or -item[0] - 1) * ordered
-        ):
+        for _, group in groupby(enumerate(self.inputs), lambda item: (item[1].group or -item[0] - 1) * ordered):
             archives = []
             for _, given in group:
                 if isinstance(given.binary, Module):
@@ -138,13 +134,7 @@ class Link:
         if self.command:
             return self.architectures or []
         loose = [given.binary for given in self.inputs if given.binary in self.device_link_objects]
-        return [
-            image.arch
-            for file in loose
-            for unit in file.units
-            for image in unit.images
-            if image.kind == "cubin"
-        ]
+        return [image.arch for file in loose for unit in file.units for image in unit.images if image.kind == "cubin"]
 
     @cached_property
     def undefined(self) -> dict[str, ObjectFile]:
@@ -162,11 +152,7 @@ class Link:
         if self.command is None or not self.runs_nvlink:
             return None
         if self.command.targets is None:
-            return (
-                None
-                if self.toolkit is None
-                else [75 if self.toolkit >= _FIRST_TOOLKIT_WITH_DEFAULT_75 else 52]
-            )
+            return None if self.toolkit is None else [75 if self.toolkit >= _FIRST_TOOLKIT_WITH_DEFAULT_75 else 52]
         kinds = [target.rstrip("af").partition("_") for target in self.command.targets]
         if not all(number.isascii() and number.isdigit() for _, _, number in kinds):
             return None  # native, all or all-major
@@ -240,14 +226,10 @@ class _Extraction:
     def search(self, archives: list[Archive], ordered: bool) -> None:
         members = [member for archive in archives for member in archive.members]
         offers = {name: member for member in reversed(members) for name in member.definitions}
-        by_libraries = (
-            {name for library in self.libraries for name in library.dynamic.imports} if offers else set()
-        )
+        by_libraries = {name for library in self.libraries for name in library.dynamic.imports} if offers else set()
         waiting = sorted(offers.keys() & (self.needed | by_libraries))
         while waiting:
             name = waiting.pop()
             is_open = name in offers and name not in self._defined
-            if is_open and not (
-                ordered and any(library.dynamic.exported(name) for library in self.libraries)
-            ):
+            if is_open and not (ordered and any(library.dynamic.exported(name) for library in self.libraries)):
                 waiting += sorted(self.add([offers[name]]))

@@ -106,8 +106,7 @@ class Process:
         if module not in self.chains:
             self.entries[module] = entry
             self._add(
-                Found(module, module.path),
-                self.chains[self.executable] if self.executable and self.chains else (),
+                Found(module, module.path), self.chains[self.executable] if self.executable and self.chains else ()
             )
 
     def _add(self, found: Found, parents: tuple[Found, ...]) -> None:
@@ -172,9 +171,7 @@ class Process:
     def bind(self, module: Module, symbol_number: int) -> Definition | None:
         """The definition that a module's reference to one of its dynamic symbols reaches."""
         symbol = module.dynamic.symbols[symbol_number]
-        if symbol.defined and (
-            module.dynamic.symbolic or symbol.visibility or symbol.binding == elf.STB_LOCAL
-        ):
+        if symbol.defined and (module.dynamic.symbolic or symbol.visibility or symbol.binding == elf.STB_LOCAL):
             return Definition(module, symbol)
         return self._look_up(module, symbol_number, skip=None)
 
@@ -194,9 +191,7 @@ class Process:
         """The symbols that a module defines and uses, but for which it gets another module's definition."""
         if module not in self._interposed:
             bound = ((number, self.bind(module, number)) for number in self._contested(module))
-            self._interposed[module] = {
-                number: won for number, won in bound if won and won.module is not module
-            }
+            self._interposed[module] = {number: won for number, won in bound if won and won.module is not module}
         return self._interposed[module]
 
     def _contested(self, module: Module) -> list[int]:
@@ -234,9 +229,7 @@ def _offered(module: Module, name: str, wanted: Version) -> elf.Symbol | None:
         fitting = [symbol for version, symbol in versions if version.name in (wanted.name, "")]
     else:
         current = [symbol for version, symbol in versions if not version.hidden]
-        fitting = [symbol for version, symbol in versions if version.number <= 2] or current[
-            : len(current) == 1
-        ]
+        fitting = [symbol for version, symbol in versions if version.number <= 2] or current[: len(current) == 1]
     return fitting[0] if fitting else None
 
 

@@ -17,9 +17,7 @@ _API = re.compile(
     r"|(?P<nvJitLink>(?:__)?nvJitLink[A-Z]\w*)|(?P<nvidia_ml>nvml[A-Z]\w*)"
     r"|(?P<other>cublas|cufft|curand|cusolver|cusparse|cudnn|cutensor|cupti|nccl|nvrtc|nvjpeg)[A-Z]\w*"
 )
-_SYSTEM_LIBRARY = re.compile(
-    r"(lib(c|m|dl|rt|pthread|util|stdc\+\+|c\+\+(abi)?|gcc_s|gomp|z|python[\d.]*)\.|ld-linux)"
-)
+_SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|util|stdc\+\+|c\+\+(abi)?|gcc_s|gomp|z|python[\d.]*)\.|ld-linux)")
 
 
 def library_of(symbol: str) -> str | None:

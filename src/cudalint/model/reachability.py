@@ -78,31 +78,20 @@ class Reachability:
         for user in self._process.chains:
             numbers = [number for number, _ in user.dynamic.find(symbol.name)]
             for number in numbers or filter(None, [user.dynamic.imports.get(symbol.name)]):
-                if number in user.dynamic.slots_by_symbol and self._process.bind(user, number) == (
-                    module,
-                    symbol,
-                ):
+                if number in user.dynamic.slots_by_symbol and self._process.bind(user, number) == (module, symbol):
                     yield user, number
 
-    def _is_entry_point(
-        self, module: Module, symbol: elf.Symbol, references: list[tuple[Module, int]]
-    ) -> bool:
+    def _is_entry_point(self, module: Module, symbol: elf.Symbol, references: list[tuple[Module, int]]) -> bool:
         for user, number in references:
             in_table = any(not user.code.is_got(slot) for slot in user.dynamic.slots_by_symbol[number])
             if in_table or not (user.has_device_code or user.dynamic.symbols[number].defined):
                 return True
-        if (
-            symbol.binding != elf.STB_GLOBAL
-            or not self._open_to_callers(module)
-            or module.kernel_at(symbol.value)
-        ):
+        if symbol.binding != elf.STB_GLOBAL or not self._open_to_callers(module) or module.kernel_at(symbol.value):
             return False
         if "__device_stub_" in symbol.name:
             return False
         # dlsym finds a library's own function even where it loses the global lookup, and is used on C names.
-        by_name = self._process.entries.get(module) in ("local", "global") and not symbol.name.startswith(
-            "_Z"
-        )
+        by_name = self._process.entries.get(module) in ("local", "global") and not symbol.name.startswith("_Z")
         return by_name or not self._loses(module, symbol)
 
     def _open_to_callers(self, module: Module) -> bool:
@@ -111,7 +100,5 @@ class Reachability:
 
     def _loses(self, module: Module, symbol: elf.Symbol) -> bool:
         """Whether an outside caller, linked to all the libraries, would get another module's function."""
-        earlier = next(
-            (m for m in self._process.searched_by(module) if m.dynamic.exported(symbol.name)), module
-        )
+        earlier = next((m for m in self._process.searched_by(module) if m.dynamic.exported(symbol.name)), module)
         return earlier is not module

@@ -85,9 +85,7 @@ class Runtimes:
         if definition := self.process.bind(module, number):
             return definition.module
         missing = self.process.not_found_for(module)
-        return module.dynamic.version(number).library or next(
-            filter(is_runtime_name, missing), "libcudart.so"
-        )
+        return module.dynamic.version(number).library or next(filter(is_runtime_name, missing), "libcudart.so")
 
     def shared_by(self, one: Module, other: Module) -> bool:
         return self.of(one) == self.of(other)
@@ -113,9 +111,7 @@ class Runtimes:
         uses = self.live_uses(module, kernels)
         stubs = [module.dynamic.symbols[number].value for number in kernels]
         passed_on = {use.function for use in uses if not use.is_call}
-        passed_on = {
-            function for function in passed_on if self._launches_what_it_names(module, function, stubs)
-        }
+        passed_on = {function for function in passed_on if self._launches_what_it_names(module, function, stubs)}
         called = {kernels[use.symbol] for use in uses if use.is_call or use.function in passed_on}
         seen = set()
         for number, kernel in kernels.items():
@@ -126,21 +122,13 @@ class Runtimes:
 
     def collisions_to_come(self, library: Module, offered: Callable[[str], bool]) -> dict[str, bool]:
         """Its kernels that a program yet to be linked will define too, and whether each is sure to be called."""
-        used = library.dynamic.symbols.pick(
-            library.dynamic.slots_by_symbol if library.interposable_kernels else ()
-        )
+        used = library.dynamic.symbols.pick(library.dynamic.slots_by_symbol if library.interposable_kernels else ())
         lost = {
-            n: symbol
-            for n, symbol in used.items()
-            if symbol.defined and not symbol.visibility and offered(symbol.name)
+            n: symbol for n, symbol in used.items() if symbol.defined and not symbol.visibility and offered(symbol.name)
         }
-        kernels = {
-            n: kernel for n, symbol in lost.items() if (kernel := _kernel_behind(Definition(library, symbol)))
-        }
+        kernels = {n: kernel for n, symbol in lost.items() if (kernel := _kernel_behind(Definition(library, symbol)))}
         # If a launcher is lost too, the library's copy of it is dead, which this process does not show.
-        launcher_lost = any(
-            launches.kernels_reached_from(library, lost[n].value) for n in lost.keys() - kernels.keys()
-        )
+        launcher_lost = any(launches.kernels_reached_from(library, lost[n].value) for n in lost.keys() - kernels.keys())
         called = {kernels[use.symbol] for use in self.live_uses(library, kernels) if use.is_call}
         return {kernel.name: kernel in called and not launcher_lost for kernel in kernels.values()}
 
@@ -157,20 +145,14 @@ class Runtimes:
         for _ in range(_POINTER_DEPTH):
             if any(launches.launches_through_pointer(module, caller, lost_stubs) for caller in level):
                 return True
-            callees = (
-                {callee for caller in level for callee in module.functions_named_by(caller)} - seen - lost
-            )
+            callees = {callee for caller in level for callee in module.functions_named_by(caller)} - seen - lost
             seen |= callees
-            level = [
-                callee for callee in callees if module.functions_named_by(callee).isdisjoint(module.stubs)
-            ]
+            level = [callee for callee in callees if module.functions_named_by(callee).isdisjoint(module.stubs)]
         return False
 
     def live(self, module: Module, functions: Iterable[int]) -> set[int]:
         """Those of a module's functions that can run."""
-        return {
-            function for _, function in self._reachability.live((module, function) for function in functions)
-        }
+        return {function for _, function in self._reachability.live((module, function) for function in functions)}
 
     def foreign_uses(self, module: Module) -> Iterator[ForeignUse]:
         """Only those that cannot work: across two runtimes, or by an address that was never registered."""
@@ -196,11 +178,7 @@ class Runtimes:
                 # An executable may have an address of its own for a library's symbol, even with one runtime.
                 if own_address or not self.shared_by(module, owner)
                 # Only -dc code can export a device variable.
-                if (
-                    launches.may_be_stub(owner, symbol.value)
-                    if symbol.kind == elf.STT_FUNC
-                    else owner.object_ids
-                )
+                if (launches.may_be_stub(owner, symbol.value) if symbol.kind == elf.STT_FUNC else owner.object_ids)
             ]
         return self._imports[module]
 
@@ -246,8 +224,7 @@ class Runtimes:
             return False
         shared = {collision.kernel for collision in collisions if self.shared_by(module, collision.winner)}
         return all(
-            unit.registration.kernels
-            and not self.launched(module, unit, unit.registration.kernels.keys() - shared)
+            unit.registration.kernels and not self.launched(module, unit, unit.registration.kernels.keys() - shared)
             for unit in units
         )
 

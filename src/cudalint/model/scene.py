@@ -39,9 +39,7 @@ class Scene:
         self.programs = programs
         """One for each process."""
         self.links = links
-        self.group_of = {
-            binary: group for group in groups for binary in group.binaries if binary not in named
-        }
+        self.group_of = {binary: group for group in groups for binary in group.binaries if binary not in named}
         self.binaries = list(dict.fromkeys([*named, *self.group_of]))
         """What is being checked. Dependencies that were only found are not among them."""
         self.checked = {*self.binaries, *(part for binary in self.binaries for part in binary.parts)}
@@ -51,14 +49,8 @@ class Scene:
     @cached_property
     def with_device_code(self) -> list[Binary]:
         """Without the objects and archives of a build tree whose kernels its linked files hold: one finding will do."""
-        absorbed = {
-            part for group in self.groups if group.collection.package is None for part in _absorbed(group)
-        }
-        return [
-            binary
-            for binary in self.binaries
-            if binary.units and (binary not in absorbed or binary in self.named)
-        ]
+        absorbed = {part for group in self.groups if group.collection.package is None for part in _absorbed(group)}
+        return [binary for binary in self.binaries if binary.units and (binary not in absorbed or binary in self.named)]
 
     @property
     def links_a_program(self) -> bool:
@@ -80,9 +72,7 @@ class Scene:
     def direct_needs(self) -> list[Module]:
         """The unnamed libraries that an executable links to itself: where these fail, the program does."""
         processes = [program.process for program in self.programs]
-        needs = (
-            need for process in processes if process.executable for need in process.needs[process.executable]
-        )
+        needs = (need for process in processes if process.executable for need in process.needs[process.executable])
         return [need for need in dict.fromkeys(needs) if need not in self.checked and need.has_device_code]
 
     @cached_property
@@ -94,9 +84,7 @@ class Scene:
         gaps = [gap for link in self.links for gap in device_symbol_gaps.in_link(link)]
         for module in (*self.with_device_code, *self.direct_needs):
             if isinstance(module, Module):
-                beside = (
-                    other for p in self.programs if module in p.process.chains for other in p.process.chains
-                )
+                beside = (other for p in self.programs if module in p.process.chains for other in p.process.chains)
                 gaps += device_symbol_gaps.in_module(module, beside)
         return gaps
 
@@ -131,9 +119,7 @@ class Scene:
             processes = [program.process for program in self.programs if binary in program.process.chains]
             loaded_with_it = {module for process in processes for module in process.chains}
             others = (
-                [b for b in group.binaries if b is not binary and b not in loaded_with_it and b.units]
-                if group
-                else []
+                [b for b in group.binaries if b is not binary and b not in loaded_with_it and b.units] if group else []
             )
             self._alternatives[binary] = [b for b in others if b.kind == binary.kind and _alike(binary, b)]
         return self._alternatives[binary]

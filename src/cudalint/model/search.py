@@ -37,9 +37,7 @@ class LibrarySearch:
     def find(self, name: str, chain: Sequence[Found]) -> Found | None:
         """`chain` is the module that asks, then the one that loaded it, and so on up."""
         asker = chain[0].module
-        named = [
-            other for other in self.named.get(os.path.basename(name), ()) if other.machine == asker.machine
-        ]
+        named = [other for other in self.named.get(os.path.basename(name), ()) if other.machine == asker.machine]
         found = self._search(name, chain) if len(named) != 1 else None
         if named and not (found and found.module in named):
             closest = min(named, key=lambda module: _steps_between(module.path, asker.path))
@@ -92,10 +90,7 @@ class LibrarySearch:
         if "$" not in entry:
             return [self._sysroot + entry if entry.startswith("/") else entry or "."]
         path = os.path.realpath(owner.path) if owner.module.is_executable else owner.path
-        values = {
-            "ORIGIN": os.path.dirname(path) or ".",
-            "PLATFORM": _PLATFORMS.get(owner.module.machine, ""),
-        }
+        values = {"ORIGIN": os.path.dirname(path) or ".", "PLATFORM": _PLATFORMS.get(owner.module.machine, "")}
         root = self._sysroot if entry.startswith("/") else ""
         spellings = [{**values, "LIB": folder} for folder in _library_folders(owner.module.machine)]
         return list(dict.fromkeys(root + _substitute(entry, spelling) for spelling in spellings))

@@ -33,9 +33,7 @@ def split_within(module: Module) -> list[str]:
         for site, _, shadow in module.references_to(shadows.keys())
         if module.code.function_at(site) not in module.registering_functions
     }
-    doubtful = {shadows[a][1] for a in named_by_host} & {
-        shadows[a][1] for a in shadows.keys() - named_by_host
-    }
+    doubtful = {shadows[a][1] for a in named_by_host} & {shadows[a][1] for a in shadows.keys() - named_by_host}
     set_in_vain: set[str] = set()
     read_unset: set[str] = set()
     for address, (unit, name) in shadows.items():

@@ -29,11 +29,7 @@ class Driver(NamedTuple):
 @cache
 def known_gpus() -> tuple[Gpu, ...]:
     """One well-known product for each desktop or data-centre capability, oldest first."""
-    products = {
-        Gpu(chip.capability, chip.products[0])
-        for chip in chips().values()
-        if chip.products and not chip.tegra
-    }
+    products = {Gpu(chip.capability, chip.products[0]) for chip in chips().values() if chip.products and not chip.tegra}
     return tuple(sorted(products))
 
 

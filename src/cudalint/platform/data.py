@@ -60,6 +60,5 @@ def chips() -> dict[int, Chip]:
 @cache
 def toolkits() -> tuple[Toolkit, ...]:
     return tuple(
-        Toolkit(_version(row["version"]), _version(row["ptx"]), row.get("branch"))
-        for row in tables()["toolkits"]
+        Toolkit(_version(row["version"]), _version(row["ptx"]), row.get("branch")) for row in tables()["toolkits"]
     )

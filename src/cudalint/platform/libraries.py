@@ -40,7 +40,5 @@ def cuda_library(soname: str) -> CudaLibrary | None:
     for row in tables()["libraries"]:
         if any(fnmatchcase(name, pattern) for pattern in row["names"]):
             majors = tuple(int(major) for major, known in row.get("sonames", {}).items() if known == version)
-            return CudaLibrary(
-                name, version, False, row["wheel"], row.get("extra", ""), tuple(row["conda"]), majors
-            )
+            return CudaLibrary(name, version, False, row["wheel"], row.get("extra", ""), tuple(row["conda"]), majors)
     return None

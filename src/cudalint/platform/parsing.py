@@ -99,9 +99,7 @@ def _unknown(item: str) -> UsageError:
     else:
         nearest = [spellings[key] for key in get_close_matches(typed, spellings, n=3, cutoff=0.5)]
     advice = f"did you mean {', '.join(nearest)}? " if nearest else ""
-    return UsageError(
-        f"unknown GPU {item!r}; {advice}Any GPU works by its compute capability, such as sm_90 or 9.0"
-    )
+    return UsageError(f"unknown GPU {item!r}; {advice}Any GPU works by its compute capability, such as sm_90 or 9.0")
 
 
 def parse_driver(text: str) -> Driver:
@@ -125,9 +123,7 @@ def _native_gpus() -> tuple[Gpu, ...]:
     for line in _ask_nvidia_smi("compute_cap,name"):
         capability, _, name = line.partition(",")
         if not (match := re.fullmatch(_NUMBER, capability.strip())):
-            raise UsageError(
-                f"native: nvidia-smi gave no compute capability, but {line!r}; name the GPU instead"
-            )
+            raise UsageError(f"native: nvidia-smi gave no compute capability, but {line!r}; name the GPU instead")
         found.append(Gpu(int(match[1] + match[2]), name.strip().removeprefix("NVIDIA ")))
     return tuple(found)
 

@@ -42,9 +42,7 @@ def wheel_needs(lines: Iterable[str]) -> list[Need]:
         majors = _majors(str(requirement.specifier))
         if name == "cuda-toolkit":
             rows = [row for row in tables()["libraries"] if "extra" in row]
-            needs += [
-                Need(row["wheel"], majors, text) for row in rows if {row["extra"], "all"} & requirement.extras
-            ]
+            needs += [Need(row["wheel"], majors, text) for row in rows if {row["extra"], "all"} & requirement.extras]
         elif match := re.fullmatch(r"(.+)-cu(\d\d)(?:-libs)?", name):
             needs.append(Need(match[1], range(int(match[2]), int(match[2]) + 1), text))
         else:
@@ -55,9 +53,7 @@ def wheel_needs(lines: Iterable[str]) -> list[Need]:
 
 def conda_needs(lines: Iterable[str]) -> list[Need]:
     specs = [
-        (match[1].lower(), match[2], match[0])
-        for line in lines
-        if (match := re.match(r"([\w.-]+)\s*(\S*)", line))
+        (match[1].lower(), match[2], match[0]) for line in lines if (match := re.match(r"([\w.-]+)\s*(\S*)", line))
     ]
     pinned = next((_majors(version) for name, version, _ in specs if name == "cuda-version"), ANY_MAJOR)
     needs = []
@@ -68,8 +64,7 @@ def conda_needs(lines: Iterable[str]) -> list[Need]:
         rows = [
             row
             for row in tables()["libraries"]
-            if re.sub(r"-dev(_linux.*)?$|_linux.*$", "", name) in row["conda"]
-            or (whole_toolkit and "extra" in row)
+            if re.sub(r"-dev(_linux.*)?$|_linux.*$", "", name) in row["conda"] or (whole_toolkit and "extra" in row)
         ]
         needs += [Need(row["wheel"], majors, text) for row in rows] or [Need(name, ANY_MAJOR, text)]
     return [*needs, *_brought_by(needs)]

@@ -27,9 +27,7 @@ def _start(ordinal: int) -> tuple[Any, dict[str, object]]:
 
     def value(answer: tuple[Any, ...]) -> Any:
         if answer[0]:
-            raise _UnavailableError(
-                f"no usable GPU: the driver answers with error {int(answer[0])} ({answer[0].name})"
-            )
+            raise _UnavailableError(f"no usable GPU: the driver answers with error {int(answer[0])} ({answer[0].name})")
         return answer[-1]
 
     try:
@@ -40,17 +38,10 @@ def _start(ordinal: int) -> tuple[Any, dict[str, object]]:
     value(driver.cuCtxSetCurrent(value(driver.cuDevicePrimaryCtxRetain(device))))
     major, minor = (
         value(driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, name), device))
-        for name in (
-            "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
-            "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
-        )
+        for name in ("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR", "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR")
     )
     name = value(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode(errors="replace")
-    return driver, {
-        "name": name,
-        "capability": major * 10 + minor,
-        "cuda": value(driver.cuDriverGetVersion()),
-    }
+    return driver, {"name": name, "capability": major * 10 + minor, "cuda": value(driver.cuDriverGetVersion())}
 
 
 def _read(size: int) -> "ctypes.Array[ctypes.c_char]":

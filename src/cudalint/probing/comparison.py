@@ -62,14 +62,10 @@ def _probe(binary: Binary, session: DriverSession, driver: Driver | None) -> Pro
         # The driver never gets a -dc object by itself.
         if unit.container.size and not unit.container.damage and unit.role != "relocatable":
             parts = [part for part in (unit, *unit.inputs) if part.container.size]
-            containers = [
-                part.source.read(part.container.offset, part.container.size, "a fatbin") for part in parts
-            ]
+            containers = [part.source.read(part.container.offset, part.container.size, "a fatbin") for part in parts]
             actual = session.load(containers)
             targets = tuple(image.target for image in unit.images)
-            answers.append(
-                Answer(unit.container.offset, targets, _predict(unit, session.gpu, driver), actual)
-            )
+            answers.append(Answer(unit.container.offset, targets, _predict(unit, session.gpu, driver), actual))
     return ProbedFile(binary.name, answers)
 
 

@@ -67,9 +67,7 @@ def render_text(diff: Diff, style: Style, verbose: bool) -> str:
     changed = [
         binary
         for binary in diff.binaries
-        if binary.changes
-        or not (binary.old and binary.new)
-        or any(old != new for _, old, new in binary.sizes)
+        if binary.changes or not (binary.old and binary.new) or any(old != new for _, old, new in binary.sizes)
     ]
     blocks = ["\n".join(_binary(binary, style, verbose)) for binary in changed]
     verdict = count(diff.regressions, "regression") if diff.regressions else "no regressions"

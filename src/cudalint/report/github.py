@@ -22,8 +22,7 @@ def render(report: Report, verbose: bool) -> str:
 
 def _command(level: str, message: str, **properties: str) -> str:
     settings = ",".join(
-        f"{name}={_escape(value).replace(':', '%3A').replace(',', '%2C')}"
-        for name, value in properties.items()
+        f"{name}={_escape(value).replace(':', '%3A').replace(',', '%2C')}" for name, value in properties.items()
     )
     return f"::{level} {settings}::{_escape(message)}"
 

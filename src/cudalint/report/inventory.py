@@ -14,13 +14,7 @@ from cudalint.report.wording import count
 from cudalint.version import __version__
 
 _KINDS = {"shared-library": "shared library", "pe": "Windows binary", "ptx": "PTX"}
-_IMAGE_KINDS = {
-    "cubin": "SASS",
-    "ptx": "PTX",
-    "lto": "LTO-IR",
-    "relocatable-ptx": "relocatable PTX",
-    "tile": "Tile IR",
-}
+_IMAGE_KINDS = {"cubin": "SASS", "ptx": "PTX", "lto": "LTO-IR", "relocatable-ptx": "relocatable PTX", "tile": "Tile IR"}
 _LINK_STATES = {
     "none": "not needed (no -rdc code)",
     "linked": "done",
@@ -51,11 +45,7 @@ def render_text(inventory: Inventory, style: Style, verbose: bool) -> str:
     elif rated:
         blocks.insert(shown.index(rated[0]) + 1, list(_gpus(rated[0], style)))
     blocks += [list(_kernels(entry, style, verbose)) for entry in shown if entry.get("kernels")]
-    remarks = [
-        f"not read: {item['path']}: {item['reason']}"
-        for item in inventory["skipped"]
-        if not item["unreadable"]
-    ]
+    remarks = [f"not read: {item['path']}: {item['reason']}" for item in inventory["skipped"] if not item["unreadable"]]
     if any("kernels" in entry for entry in shown) and not any(entry.get("kernels") for entry in shown):
         remarks.append("No kernel matches.")
     if hidden := len(entries) - len(shown):
@@ -98,19 +88,14 @@ def _binary(entry: BinaryEntry, style: Style, verbose: bool) -> Iterator[str]:
             for t in entry["targets"]
         ]
         yield ""
-        yield from table(
-            [("target", "kind", "images", "in file", "unpacked"), *rows], style, numeric=(2, 3, 4)
-        )
+        yield from table([("target", "kind", "images", "in file", "unpacked"), *rows], style, numeric=(2, 3, 4))
     if verbose and entry.get("units"):
         yield ""
         for unit in entry["units"]:
             targets = " ".join(image["target"] for image in unit["images"]) or "empty"
             source = unit["source_file"] or (unit["file"] if unit["file"] != entry["path"] else "")
             yield style.paragraph(
-                f"  {unit['offset']:#10x}  {unit['role']:11}  ",
-                f"{targets}  {source}".strip(),
-                "label",
-                hang=27,
+                f"  {unit['offset']:#10x}  {unit['role']:11}  ", f"{targets}  {source}".strip(), "label", hang=27
             )
 
 
@@ -121,9 +106,7 @@ def _status(gpu: GpuSupport) -> str:
 def _worth_showing(entries: Sequence[BinaryEntry]) -> list[tuple[GpuSupport, ...]]:
     """Each GPU's verdicts, by generation. A Jetson appears only if something was built for it."""
     verdicts = zip(*(entry["gpus"] for entry in entries), strict=True)
-    kept = [
-        gpus for gpus in verdicts if not gpus[0]["tegra"] or any(gpu["status"] == "native" for gpu in gpus)
-    ]
+    kept = [gpus for gpus in verdicts if not gpus[0]["tegra"] or any(gpu["status"] == "native" for gpu in gpus)]
     kept.sort(key=lambda gpus: gpus[0]["capability"])
     generations = [gpus[0]["generation"] for gpus in kept]
     return sorted(kept, key=lambda gpus: generations.index(gpus[0]["generation"]))
@@ -135,10 +118,7 @@ def _gpus(entry: BinaryEntry, style: Style) -> Iterator[str]:
     for (generation, status, driver), group in groupby(
         gpus, lambda gpu: (gpu["generation"], _status(gpu), gpu["oldest_driver"])
     ):
-        names = [
-            gpu["name"] if generation == "newer" else f"{gpu['name']} (sm_{gpu['capability']})"
-            for gpu in group
-        ]
+        names = [gpu["name"] if generation == "newer" else f"{gpu['name']} (sm_{gpu['capability']})" for gpu in group]
         per_row = 2 if style.width and style.width < _WIDE else len(names)
         for start in range(0, len(names), per_row):
             rows.append((generation, ", ".join(names[start : start + per_row]), status, str(driver or "")))

@@ -55,21 +55,13 @@ def render_text(probe: Probe, style: Style, verbose: bool) -> str:
     machine = "{}, driver for CUDA {}.{}".format(probe.gpu, *probe.cuda_version)
     summary = f"Probed {count(len(answers), 'fatbin')} on {machine}: {', '.join(parts)}"
     blocks = ["\n".join(_file(file, style, verbose)) for file in probe.files if file.answers]
-    return "\n".join(
-        f"{block}\n" for block in (*blocks, style.paragraph("", summary, hang=2, text_color="bold"))
-    )
+    return "\n".join(f"{block}\n" for block in (*blocks, style.paragraph("", summary, hang=2, text_color="bold")))
 
 
 def _describe(error: int | None, unknown: str) -> str:
     if error is None:
         return unknown
-    return (
-        "loads"
-        if error == LOADS
-        else f"{error} {_MEANINGS[error]}"
-        if error in _MEANINGS
-        else f"error {error}"
-    )
+    return "loads" if error == LOADS else f"{error} {_MEANINGS[error]}" if error in _MEANINGS else f"error {error}"
 
 
 def _verdicts(answer: Answer) -> tuple[str, str]:
@@ -78,14 +70,10 @@ def _verdicts(answer: Answer) -> tuple[str, str]:
 
 def _file(file: ProbedFile, style: Style, verbose: bool) -> Iterator[str]:
     yield style.paint(inert(file.path), "bold")
-    rows = [
-        (f"{number:,}", *verdicts) for verdicts, number in Counter(map(_verdicts, file.answers)).most_common()
-    ]
+    rows = [(f"{number:,}", *verdicts) for verdicts, number in Counter(map(_verdicts, file.answers)).most_common()]
     yield from table([("fatbins", "predicted", "driver"), *rows], style, numeric=(0,))
     for answer in file.answers:
         if answer.disagrees or verbose:
             lead, color = ("  disagrees: ", "error") if answer.disagrees else ("  ", "")
             where = f"fatbin at {answer.offset:#x} ({' '.join(answer.targets) or 'empty'})"
-            yield style.paragraph(
-                lead, "{}: predicted: {}; driver: {}".format(where, *_verdicts(answer)), color
-            )
+            yield style.paragraph(lead, "{}: predicted: {}; driver: {}".format(where, *_verdicts(answer)), color)

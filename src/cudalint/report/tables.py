@@ -9,11 +9,7 @@ _STATUS_COLORS = {"native": "fix", "JIT": "note", "partial": "warning", "no": "l
 
 
 def table(
-    rows: Sequence[Sequence[str]],
-    style: Style,
-    numeric: Collection[int] = (),
-    headers: int = 1,
-    indent: str = "  ",
+    rows: Sequence[Sequence[str]], style: Style, numeric: Collection[int] = (), headers: int = 1, indent: str = "  "
 ) -> Iterator[str]:
     rows = [[inert(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -26,9 +26,7 @@ def check(scene: Scene) -> Iterator[Match]:
             if collection.package or collection.packed
             else {}
         )
-        if places := [
-            (module, f"searches {listed(entries)}") for module, entries in found.items() if entries
-        ]:
+        if places := [(module, f"searches {listed(entries)}") for module, entries in found.items() if entries]:
             entries = sorted({entry for entries in found.values() for entry in entries})
             name = collection.package.name if collection.package else collection.name
             yield Match("toolkit", places, values={"package": name, "folders": listed(entries, most=1)})

@@ -21,22 +21,16 @@ def check(scene: Scene) -> Iterator[Match]:
         )
         users = _users(scene, parts) if parts else {}
         parts = [
-            part
-            for part in parts
-            if part in users or os.path.basename(os.path.dirname(part.path)) not in _SET_ASIDE
+            part for part in parts if part in users or os.path.basename(os.path.dirname(part.path)) not in _SET_ASIDE
         ]
         if parts:
             is_stub = all(isinstance(part, Module) and part.is_stub_driver for part in parts)
-            places = [
-                (part, "is the driver's stub" if is_stub else "is part of the driver") for part in parts
-            ]
+            places = [(part, "is the driver's stub" if is_stub else "is part of the driver") for part in parts]
             places += [(user, "loads it") for user in dict.fromkeys(users.values()) if user not in parts]
             values = {"package": collection.package.name if collection.package else collection.name}
             names = [os.path.basename(part.path) for part in parts]
             error = _STUB_LIBRARY if is_stub else _DRIVER_MISMATCH
-            yield Match(
-                "stub" if is_stub else "driver", places, subjects=names, values=values, errors=[error]
-            )
+            yield Match("stub" if is_stub else "driver", places, subjects=names, values=values, errors=[error])
 
 
 def _is_driver_part(binary: Binary) -> bool:

@@ -12,22 +12,16 @@ from cudalint.rules.match import Match
 def check(scene: Scene) -> Iterator[Match]:
     for module in scene.with_device_code:
         if isinstance(module, Module) and (conflicts := _conflicts(module.shared_stubs)):
-            yield Match(
-                "conflict", [(module, "has two source files that register it")], [c.name for c in conflicts]
-            )
+            yield Match("conflict", [(module, "has two source files that register it")], [c.name for c in conflicts])
     for link in scene.links:
         owners, stubs = _merged_stubs(link)
         if conflicts := _conflicts(stubs):
             files = dict.fromkeys(owners[copy] for copy in conflicts)
-            yield Match(
-                "conflict", [(file, "defines it") for file in files], [copy.name for copy in conflicts]
-            )
+            yield Match("conflict", [(file, "defines it") for file in files], [copy.name for copy in conflicts])
 
 
 def _conflicts(stubs: Iterable[list[Copy]]) -> list[Copy]:
-    verdicts = compare(
-        (first, other) for first, *others in stubs for other in others if other.unit is not first.unit
-    )
+    verdicts = compare((first, other) for first, *others in stubs for other in others if other.unit is not first.unit)
     return [copy for pair, same in verdicts.items() if same is False for copy in pair]
 
 

@@ -18,13 +18,7 @@ def check(scene: Scene) -> Iterator[Match]:
                 (module, f"uses it, and {runtime_of(program, module)}"),
                 (owner, f"defines and registers it, and {runtime_of(program, owner)}"),
             ]
-            errors = (
-                ()
-                if case == "launch"
-                else (_INVALID_SYMBOL,)
-                if "variable" in case
-                else MISSING_KERNEL_ERRORS
-            )
+            errors = () if case == "launch" else (_INVALID_SYMBOL,) if "variable" in case else MISSING_KERNEL_ERRORS
             yield Match(case, places, names, errors=errors, process=program.process)
 
 

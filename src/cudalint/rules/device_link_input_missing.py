@@ -21,16 +21,10 @@ def check(scene: Scene) -> Iterator[Match]:
 
 def _in_link(link: Link) -> Iterator[Match]:
     command = link.command
-    if command and (
-        not command.host_link or command.partial or providers.could_define_anything(link.not_found)
-    ):
+    if command and (not command.host_link or command.partial or providers.could_define_anything(link.not_found)):
         return
     names = {name: file for name, file in link.undefined.items() if name.startswith(WRAPPER_SYMBOL)}
-    if (
-        "libcudadevrt.so" in link.not_found
-        or "libcudadevrt.a" in link.not_found
-        or not link.has_loose_objects
-    ):
+    if "libcudadevrt.so" in link.not_found or "libcudadevrt.a" in link.not_found or not link.has_loose_objects:
         names = {name: file for name, file in names.items() if not is_device_runtime(name)}
     if not names or (len(link.objects) == 1 and not command):
         return

@@ -19,9 +19,7 @@ def check(scene: Scene) -> Iterator[Match]:
                 found.setdefault(case, {})[file] = unit
         for case, files in found.items():
             releases = {file: version_text(unit.toolkit) for file, unit in files.items() if unit.toolkit}
-            places = [
-                (file, f"was compiled by CUDA {releases[file]}" if file in releases else "") for file in files
-            ]
+            places = [(file, f"was compiled by CUDA {releases[file]}" if file in releases else "") for file in files]
             values = {
                 "compiler": listed(sorted(set(releases.values()))),
                 "linker": version_text(link.toolkit) if link.toolkit else "",
@@ -32,9 +30,7 @@ def check(scene: Scene) -> Iterator[Match]:
 def _case(link: Link, unit: Unit, units: list[Unit]) -> str | None:
     if link.command is None:
         # Whichever nvlink comes must be as new as the newest object.
-        old = _has_old_sm_90(unit, [90]) and any(
-            (other.toolkit or (0, 0)) >= _FIRST_STABLE_SM_90 for other in units
-        )
+        old = _has_old_sm_90(unit, [90]) and any((other.toolkit or (0, 0)) >= _FIRST_STABLE_SM_90 for other in units)
         return "old-beside-new" if old else None
     if not link.runs_nvlink or link.architectures == []:
         return None
@@ -52,7 +48,5 @@ def _case(link: Link, unit: Unit, units: list[Unit]) -> str | None:
 
 
 def _has_old_sm_90(unit: Unit, architectures: list[int]) -> bool:
-    has_cubin = 90 in architectures and any(
-        image.kind == "cubin" and image.arch == 90 for image in unit.images
-    )
+    has_cubin = 90 in architectures and any(image.kind == "cubin" and image.arch == 90 for image in unit.images)
     return has_cubin and unit.toolkit is not None and unit.toolkit < _FIRST_STABLE_SM_90

@@ -20,9 +20,7 @@ def check(scene: Scene) -> Iterator[Match]:
             if any(not _too_old_for(scene, other, driver) for other in scene.alternatives(binary)):
                 match = match._replace(case=f"{match.case}-variant")
             yield match
-    unknown = [
-        gpu for gpu in scene.settings.gpus if platform.driver_knows_gpu(driver, gpu.capability) is False
-    ]
+    unknown = [gpu for gpu in scene.settings.gpus if platform.driver_knows_gpu(driver, gpu.capability) is False]
     for binary in scene.with_device_code[:1] if unknown else ():
         yield Match("gpu", [(binary, "")], (), map(str, unknown), {"driver": driver}, [_NO_DEVICE])
 
@@ -44,23 +42,17 @@ def _too_old_for(scene: Scene, binary: Binary, driver: Driver) -> Match | None:
 def _needs_zstd(scene: Scene, binary: Binary) -> bool:
     if scene.settings.gpus:
         coverages = (scene.coverage(binary, gpu.capability) for gpu in scene.settings.gpus)
-        taken = [
-            outcome.image for coverage in coverages for outcome in coverage.outcomes.values() if outcome.runs
-        ]
+        taken = [outcome.image for coverage in coverages for outcome in coverage.outcomes.values() if outcome.runs]
         return any(image and image.stream.codec == "zstd" for image in taken)
     return any(all(image.stream.codec == "zstd" for image in unit.images) for unit in _carriers(binary))
 
 
 def _needs_concatenated(scene: Scene, binary: Binary, driver: Driver) -> bool:
     if scene.settings.gpus:
-        return any(
-            scene.coverage(binary, gpu.capability).failing("concatenated") for gpu in scene.settings.gpus
-        )
+        return any(scene.coverage(binary, gpu.capability).failing("concatenated") for gpu in scene.settings.gpus)
     shared = (all(image.concatenated for image in unit.images) for unit in _carriers(binary))
     return platform.driver_reads_concatenated(driver) is False and any(shared)
 
 
 def _carriers(binary: Binary) -> list[Unit]:
-    return [
-        unit for unit in binary.loaded_units if unit.counts and unit.role != "relocatable" and unit.images
-    ]
+    return [unit for unit in binary.loaded_units if unit.counts and unit.role != "relocatable" and unit.images]

@@ -27,9 +27,7 @@ def check(scene: Scene) -> Iterator[Match]:
                     (module, f"defines it, and {runtime_of(program, module)}"),
                     (winner, f"{theirs}, comes first in lookup order, and {runtime_of(program, winner)}"),
                 ]
-                yield Match(
-                    case, places, [name for name in cases if cases[name] == case], process=program.process
-                )
+                yield Match(case, places, [name for name in cases if cases[name] == case], process=program.process)
 
 
 def _to_come(scene: Scene, link: Link) -> Iterator[Match]:
@@ -38,9 +36,7 @@ def _to_come(scene: Scene, link: Link) -> Iterator[Match]:
     if command and (not command.host_link or command.partial):
         return
     for program, library in scene.modules():
-        kernels = (
-            program.collisions_to_come(library, link.offers_to_libraries) if library in link.libraries else {}
-        )
+        kernels = program.collisions_to_come(library, link.offers_to_libraries) if library in link.libraries else {}
         two_runtimes = program.of(library) is library or (command is not None and command.cudart == "static")
         if two_runtimes and (names := [name for name in kernels if name in link.definitions]):
             # A version script could yet hide the objects' stubs, if they go into a library.
@@ -48,10 +44,7 @@ def _to_come(scene: Scene, link: Link) -> Iterator[Match]:
             failing = [name for name in names if kernels[name] and in_program]
             places = [
                 (library, f"defines it, and {runtime_of(program, library)}"),
-                (
-                    link.definitions[(failing or names)[0]],
-                    "defines it too, and will come first in lookup order",
-                ),
+                (link.definitions[(failing or names)[0]], "defines it too, and will come first in lookup order"),
             ]
             yield Match("two-runtimes" if failing else "no-call", places, failing or names)
 

@@ -11,9 +11,7 @@ _LENGTH = re.compile(r"[0-9]{1,4}")
 
 def check(scene: Scene) -> Iterator[Match]:
     for binary in scene.with_device_code if scene.settings.gpus else ():
-        found = {
-            gpu: compiled_out(binary, gpu.capability, scene.settings.driver) for gpu in scene.settings.gpus
-        }
+        found = {gpu: compiled_out(binary, gpu.capability, scene.settings.driver) for gpu in scene.settings.gpus}
         if empty := set().union(*found.values()):
             by_design = binary not in scene.named and builds_for_single_gpus(binary)
             unexplained = set() if by_design else _without_substitute(empty, binary.kernels)

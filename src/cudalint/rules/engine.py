@@ -23,8 +23,7 @@ def run_rules(scene: Scene, progress: Progress | None = None) -> list[Finding]:
             paths = tuple(location.path for location in finding.locations)
             findings.setdefault((name, finding.message, paths, finding.symbols), finding)
     return sorted(
-        findings.values(),
-        key=lambda f: (SEVERITIES.index(f.severity), f.locations[0].path, f.rule, f.message),
+        findings.values(), key=lambda f: (SEVERITIES.index(f.severity), f.locations[0].path, f.rule, f.message)
     )
 
 
@@ -79,9 +78,7 @@ def _assumption(match: Match) -> str:
     process = match.process
     if process is None:
         return ""
-    modules = [
-        binary for binary, _ in match.places if isinstance(binary, Module) and binary in process.chains
-    ]
+    modules = [binary for binary, _ in match.places if isinstance(binary, Module) and binary in process.chains]
     entries = dict.fromkeys(map(process.entry_of, modules))
     if process.executable:
         entries[process.executable] = None

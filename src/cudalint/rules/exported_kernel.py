@@ -13,9 +13,5 @@ def check(scene: Scene) -> Iterator[Match]:
         for side in (module, collision.winner)
     }
     for library in scene.with_device_code:
-        if (
-            isinstance(library, Module)
-            and library not in colliding
-            and (kernels := library.interposable_kernels)
-        ):
+        if isinstance(library, Module) and library not in colliding and (kernels := library.interposable_kernels):
             yield Match("exported", [(library, f"exports {counted(len(kernels), 'kernel stub')}")], kernels)

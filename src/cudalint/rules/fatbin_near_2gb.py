@@ -18,7 +18,5 @@ def check(scene: Scene) -> Iterator[Match]:
             for unit in binary.units:
                 for image in unit.images:
                     sizes[image.target] += image.stored_size
-            shares = listed(
-                (f"{size_text(size)} for {target}" for target, size in sizes.most_common()), most=12
-            )
+            shares = listed((f"{size_text(size)} for {target}" for target, size in sizes.most_common()), most=12)
             yield Match("near", [(binary, f"holds {shares}")], values={"size": size_text(span)})

@@ -44,9 +44,7 @@ def failures(
     binaries = (*scene.with_device_code, *scene.direct_needs) if binaries is None else binaries
     for binary in binaries if gpus else ():
         coverages = {gpu: scene.coverage(binary, gpu.capability) for gpu in gpus}
-        failed = {
-            gpu: units for gpu, found in coverages.items() if (units := found.failing(cause)) and where(found)
-        }
+        failed = {gpu: units for gpu, found in coverages.items() if (units := found.failing(cause)) and where(found)}
         if failed:
             units = list(dict.fromkeys(unit for units in failed.values() for unit in units))
             errors = {error for gpu in failed for error in coverages[gpu].errors(failed[gpu])}
@@ -63,17 +61,11 @@ def is_bypassed(scene: Scene, failure: Failure) -> bool:
     """Whether every launch of the failing kernels runs another module's, in each process that loads the binary."""
     module = failure.binary
     programs = [program for program in scene.programs if module in program.process.chains]
-    return (
-        isinstance(module, Module)
-        and bool(programs)
-        and all(p.bypasses(module, failure.units) for p in programs)
-    )
+    return isinstance(module, Module) and bool(programs) and all(p.bypasses(module, failure.units) for p in programs)
 
 
 def targets_of(units: Iterable[Unit]) -> str:
-    images = sorted(
-        {(image.kind != "cubin", image.arch, image.target) for unit in units for image in unit.images}
-    )
+    images = sorted({(image.kind != "cubin", image.arch, image.target) for unit in units for image in unit.images})
     return listed((target for _, _, target in images), most=12) or "no target"
 
 

@@ -37,6 +37,4 @@ def _matches(case: str, users: Mapping[str, Binary], holders: Mapping[str, Binar
     for name, user in users.items():
         groups.setdefault((holders[name], user), []).append(name)
     for (holder, user), names in groups.items():
-        yield Match(
-            case, [(holder, "has it, but keeps its host symbol to itself"), (user, "needs it")], names
-        )
+        yield Match(case, [(holder, "has it, but keeps its host symbol to itself"), (user, "needs it")], names)

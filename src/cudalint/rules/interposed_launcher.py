@@ -21,13 +21,10 @@ def check(scene: Scene) -> Iterator[Match]:
                 gpu
                 for gpu in scene.settings.gpus
                 if any(
-                    not unit.inputs
-                    and choose(unit.images, gpu.capability, scene.settings.driver).status == "fails"
+                    not unit.inputs and choose(unit.images, gpu.capability, scene.settings.driver).status == "fails"
                     for unit in theirs
                 )
             ]
             places = [(module, "calls it, and has a copy of its own"), (winner, "has the copy that runs")]
             case = "no-image" if lost else "interposed"
-            yield Match(
-                case, places, kernels_by_launcher, values={"gpus": listed(lost)}, process=program.process
-            )
+            yield Match(case, places, kernels_by_launcher, values={"gpus": listed(lost)}, process=program.process)

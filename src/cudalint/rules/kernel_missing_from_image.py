@@ -11,28 +11,19 @@ from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match
 
 def check(scene: Scene) -> Iterator[Match]:
     for binary in (*scene.with_device_code, *scene.direct_needs):
-        units = [
-            u for u in binary.units if u.registration.kernels and not u.is_device_runtime and not u.damage
-        ]
+        units = [u for u in binary.units if u.registration.kernels and not u.is_device_runtime and not u.damage]
         nowhere = {unit: unit.unmatched_kernels for unit in units if unit.unmatched_kernels}
         if nowhere:
             launched = _launched(scene, binary, nowhere)
             names = launched or {name for names in nowhere.values() for name in names}
             place = (binary, "registers it, but has no code for it")
-            yield Match(
-                "nowhere" if launched else "unused",
-                [place],
-                names,
-                errors=(*MISSING_KERNEL_ERRORS, NOT_FOUND),
-            )
+            yield Match("nowhere" if launched else "unused", [place], names, errors=(*MISSING_KERNEL_ERRORS, NOT_FOUND))
         yield from _never_instantiated(scene, binary)
         lacking = {gpu: names for gpu in scene.settings.gpus if (names := _lacking(scene, units, gpu))}
         if lacking:
             place = (binary, "has code for it only for other GPUs")
             names = {name for names in lacking.values() for name in names}
-            yield Match(
-                "this-gpu", [place], names, map(str, lacking), errors=(*MISSING_KERNEL_ERRORS, NOT_FOUND)
-            )
+            yield Match("this-gpu", [place], names, map(str, lacking), errors=(*MISSING_KERNEL_ERRORS, NOT_FOUND))
 
 
 def _never_instantiated(scene: Scene, binary: Binary) -> Iterator[Match]:
@@ -53,12 +44,7 @@ def _launched(scene: Scene, binary: Binary, kernels: dict[Unit, frozenset[str]])
     if not isinstance(binary, Module):
         return {name for names in kernels.values() for name in names}
     programs = [program for program in scene.programs if binary in program.process.chains]
-    return {
-        name
-        for program in programs
-        for unit in kernels
-        for name in program.launched(binary, unit, kernels[unit])
-    }
+    return {name for program in programs for unit in kernels for name in program.launched(binary, unit, kernels[unit])}
 
 
 def _lacking(scene: Scene, units: list[Unit], gpu: Gpu) -> set[str]:
@@ -69,7 +55,5 @@ def _lacking(scene: Scene, units: list[Unit], gpu: Gpu) -> set[str]:
     outcomes = {unit: choose(unit.images, gpu.capability, scene.settings.driver) for unit in units}
     chosen = [(unit, o.image) for unit, o in outcomes.items() if o.runs and o.image in unit.readable_images]
     return {
-        name
-        for names in in_parallel(absent, chosen, sum(image.size for _, image in chosen) // 8)
-        for name in names
+        name for names in in_parallel(absent, chosen, sum(image.size for _, image in chosen) // 8) for name in names
     }

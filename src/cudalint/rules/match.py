@@ -33,10 +33,7 @@ class Match(NamedTuple):
 
 def load_errors(binary: Binary, errors: Collection[int]) -> set[int]:
     """Under eager loading, CUDA 12 reports most failures to load an image as error 400."""
-    return {
-        *errors,
-        *([400] if errors and (runtime_major(binary) or (binary.toolkit or (0,))[0]) == 12 else ()),
-    }
+    return {*errors, *([400] if errors and (runtime_major(binary) or (binary.toolkit or (0,))[0]) == 12 else ())}
 
 
 def listed(items: Iterable[object], most: int = 3) -> str:

@@ -73,9 +73,7 @@ def _matches(group: Group, package: Package, lacking: Lacking) -> Iterator[Match
     for case, modules in cases.items():
         names = sorted({name for names in modules.values() for name in names})
         libraries = filter(None, map(platform.cuda_library, names))
-        projects = (
-            library.conda[0] if is_conda else requirements.wheel_for(library, major) for library in libraries
-        )
+        projects = (library.conda[0] if is_conda else requirements.wheel_for(library, major) for library in libraries)
         values = {
             "package": package.name,
             "detail": listed(dict.fromkeys(details[case])),
@@ -95,9 +93,7 @@ def _aims_elsewhere(group: Group, process: Process, module: Module, folders: lis
     if not any("ORIGIN" in entry and "/nvidia/" in entry for entry in entries):
         return False
     searched = set(map(os.path.normpath, process.search.folders(process.chains[module])))
-    return searched.isdisjoint(
-        os.path.normpath(os.path.join(group.collection.root, folder)) for folder in folders
-    )
+    return searched.isdisjoint(os.path.normpath(os.path.join(group.collection.root, folder)) for folder in folders)
 
 
 def _origin_entry(group: Group, module: Module, folder: str) -> str:

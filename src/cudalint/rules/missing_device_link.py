@@ -25,13 +25,10 @@ def _in_link(link: Link) -> Iterator[Match]:
     if command is None:
         # With no device-link object among them, or with one only inside an archive, that link is yet to come.
         expected = any(
-            given.binary.kind == "object" and given.binary in link.device_link_objects
-            for given in link.inputs
+            given.binary.kind == "object" and given.binary in link.device_link_objects for given in link.inputs
         )
     else:
-        expected = (
-            command.host_link and not command.partial and not providers.could_define_anything(link.not_found)
-        )
+        expected = command.host_link and not command.partial and not providers.could_define_anything(link.not_found)
     to_come = {unit.module_id for unit in link.device_objects} if link.runs_nvlink else set()
     names = {
         name: file
@@ -41,9 +38,7 @@ def _in_link(link: Link) -> Iterator[Match]:
     if names:
         case = "left-out" if link.device_link_objects else "link"
         yield _match(
-            f"shared-{case}" if command and not link.must_resolve else case,
-            dict.fromkeys(names.values()),
-            names,
+            f"shared-{case}" if command and not link.must_resolve else case, dict.fromkeys(names.values()), names
         )
 
 

@@ -26,6 +26,4 @@ def _is_add_on(scene: Scene, failure: Failure) -> bool:
         return False
     if group.collection.package is None and failure.binary.kind not in ("cubin", "fatbin", "ptx"):
         return False
-    return all(
-        any(scene.coverage(other, gpu.capability).running for other in group.binaries) for gpu in failure.gpus
-    )
+    return all(any(scene.coverage(other, gpu.capability).running for other in group.binaries) for gpu in failure.gpus)

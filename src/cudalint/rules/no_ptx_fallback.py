@@ -10,10 +10,6 @@ def check(scene: Scene) -> Iterator[Match]:
         units = [unit for unit in binary.units if unit.has_kernels and not unit.damage]
         targets = {target for unit in units for target in unit.targets}
         # Anything but a cubin, or PTX for one family, may yet serve a newer GPU.
-        if (
-            targets
-            and binary.kind != "cubin"
-            and all(kind == "cubin" or suffix for kind, _, suffix, _ in targets)
-        ):
+        if targets and binary.kind != "cubin" and all(kind == "cubin" or suffix for kind, _, suffix, _ in targets):
             values = {"arch": max(arch for _, arch, _, _ in targets)}
             yield Match("none", [(binary, f"has code for {targets_of(units)}")], values=values)

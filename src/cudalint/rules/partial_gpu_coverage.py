@@ -6,30 +6,17 @@ from cudalint.model.coverage import Coverage
 from cudalint.model.driver import NO_KERNEL_IMAGE, choose
 from cudalint.model.scene import Group, Scene
 from cudalint.platform import Gpu
-from cudalint.rules.gpu_failures import (
-    Failure,
-    builds_for_single_gpus,
-    failures,
-    gencode_for,
-    names_a_gpu,
-    targets_of,
-)
+from cudalint.rules.gpu_failures import Failure, builds_for_single_gpus, failures, gencode_for, names_a_gpu, targets_of
 from cudalint.rules.match import Match, counted
 
 
 def check(scene: Scene) -> Iterator[Match]:
     named = scene.settings.gpus
-    mixed = [
-        binary for binary in (*scene.with_device_code, *scene.direct_needs) if len(binary.target_lists) > 1
-    ]
-    gpus = named or [
-        gpu for gpu in (platform.known_gpus() if mixed else ()) if any(_divides(b, gpu) for b in mixed)
-    ]
+    mixed = [binary for binary in (*scene.with_device_code, *scene.direct_needs) if len(binary.target_lists) > 1]
+    gpus = named or [gpu for gpu in (platform.known_gpus() if mixed else ()) if any(_divides(b, gpu) for b in mixed)]
     for failure in failures(scene, "no-image", _partly_fails if named else _partly_runs, mixed, gpus):
         binary = failure.binary
-        by_accident = [
-            unit for unit in failure.units if not _looks_specialised(binary, unit, scene.in_package(binary))
-        ]
+        by_accident = [unit for unit in failure.units if not _looks_specialised(binary, unit, scene.in_package(binary))]
         if by_accident or (named and binary in scene.named):
             failure = failure if named and binary in scene.named else _narrowed(scene, failure, by_accident)
             yield _match("some-units", failure)
@@ -67,18 +54,14 @@ def _only_lacks_old_gpus(binary: Binary, unit: Unit) -> bool:
     own = {target[:3] for target in unit.targets}
     oldest = min((arch for _, arch, _ in own), default=0)
     shortened = (
-        {target for target in targets if target[1] >= oldest}
-        for targets in binary.target_lists
-        if targets != own
+        {target for target in targets if target[1] >= oldest} for targets in binary.target_lists if targets != own
     )
     return own in shortened
 
 
 def _narrowed(scene: Scene, failure: Failure, units: list[Unit]) -> Failure:
     failing = {gpu: scene.coverage(failure.binary, gpu.capability).failing() for gpu in failure.gpus}
-    return failure._replace(
-        units=units, gpus=[gpu for gpu in failure.gpus if not set(units).isdisjoint(failing[gpu])]
-    )
+    return failure._replace(units=units, gpus=[gpu for gpu in failure.gpus if not set(units).isdisjoint(failing[gpu])])
 
 
 def _behind_its_package(scene: Scene, group: Group) -> Iterator[Match]:
@@ -92,10 +75,7 @@ def _behind_its_package(scene: Scene, group: Group) -> Iterator[Match]:
         if lacking and not scene.alternatives(library):
             units = scene.coverage(library, lacking[0].capability).failing()
             on_purpose = all(any(image.suffix for image in unit.images) for unit in units)
-            places = [
-                (library, f"has code for {targets_of(units)}"),
-                (main, f"has code for {targets_of(main.units)}"),
-            ]
+            places = [(library, f"has code for {targets_of(units)}"), (main, f"has code for {targets_of(main.units)}")]
             values = {"gencode": gencode_for(library, lacking)}
             case = "specialised-library" if on_purpose else "package"
             yield Match(case, places, (), map(str, lacking), values, [NO_KERNEL_IMAGE])

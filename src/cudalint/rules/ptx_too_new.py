@@ -10,9 +10,7 @@ def check(scene: Scene) -> Iterator[Match]:
     for failure in failures(scene, "ptx-too-new", lambda _: True):
         coverages = [scene.coverage(failure.binary, gpu.capability) for gpu in failure.gpus]
         outcomes = [outcome for coverage in coverages for outcome in coverage.outcomes.values()]
-        isa = max(
-            outcome.image.version for outcome in outcomes if outcome.cause == "ptx-too-new" and outcome.image
-        )
+        isa = max(outcome.image.version for outcome in outcomes if outcome.cause == "ptx-too-new" and outcome.image)
         branch = platform.branch_for_ptx(isa)
         total = any(coverage.nothing_runs for coverage in coverages) and not (
             has_stand_in(scene, failure) or is_bypassed(scene, failure)
@@ -25,10 +23,5 @@ def check(scene: Scene) -> Iterator[Match]:
         }
         place = (failure.binary, f"has code for {targets_of(failure.units)}")
         yield Match(
-            "all" if total else "some",
-            [place],
-            failure.kernels,
-            map(str, failure.gpus),
-            values,
-            failure.errors,
+            "all" if total else "some", [place], failure.kernels, map(str, failure.gpus), values, failure.errors
         )

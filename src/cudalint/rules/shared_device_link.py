@@ -23,14 +23,9 @@ def check(scene: Scene) -> Iterator[Match]:
         awaits = "waits for" if case == "never" else "gets"
         places = [
             *((module, f"holds the object, and {runtime_of(program, module)}") for module in fault.callers),
-            *(
-                (module, f"{awaits} its registration, and {runtime_of(program, module)}")
-                for module in fault.receivers
-            ),
+            *((module, f"{awaits} its registration, and {runtime_of(program, module)}") for module in fault.receivers),
         ]
         sources = [source_file_of(call.module_id) for call in (*fault.strays, *fault.absent)]
-        errors = (
-            (*MISSING_KERNEL_ERRORS, *(_BROKEN_LIST_ERRORS if broken else ())) if case != "latent" else ()
-        )
+        errors = (*MISSING_KERNEL_ERRORS, *(_BROKEN_LIST_ERRORS if broken else ())) if case != "latent" else ()
         kernels = [name for names in fault.unregistered.values() for name in names]
         yield Match(case, places, kernels, sources, errors=errors, process=program.process)

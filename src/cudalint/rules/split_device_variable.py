@@ -12,8 +12,5 @@ def check(scene: Scene) -> Iterator[Match]:
             yield Match("per-unit", [(module, "has a copy of it in each of several source files")], names)
     for program, module in scene.modules():
         for winner, names in variables.sharing_a_shadow(program, module).items():
-            places = [
-                (side, f"exports and registers it, and {runtime_of(program, side)}")
-                for side in (module, winner)
-            ]
+            places = [(side, f"exports and registers it, and {runtime_of(program, side)}") for side in (module, winner)]
             yield Match("one-shadow", places, names, process=program.process)

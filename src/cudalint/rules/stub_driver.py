@@ -15,14 +15,10 @@ def check(scene: Scene) -> Iterator[Match]:
         process = program.process
         # The runtime does not need the driver; it opens it by name, along its own module's search path.
         askers = [
-            module
-            for module in process.chains
-            if DRIVER in module.dynamic.needed or program.of(module) is module
+            module for module in process.chains if DRIVER in module.dynamic.needed or program.of(module) is module
         ]
         found = {module: process.would_open(module, DRIVER) for module in askers}
-        stubs = {
-            module: driver for module, driver in found.items() if driver and driver.module.is_stub_driver
-        }
+        stubs = {module: driver for module, driver in found.items() if driver and driver.module.is_stub_driver}
         if stubs:
             asker = next((module for module in stubs if DRIVER in module.dynamic.needed), next(iter(stubs)))
             places = [(asker, f"finds {DRIVER} at {stubs[asker].path}"), (stubs[asker].module, "is the stub")]
@@ -37,7 +33,7 @@ def check(scene: Scene) -> Iterator[Match]:
 
 
 def _stub_folders(process: Process, module: Module) -> list[str]:
-    """The entries of its own search path that lead to the stub, or by their name would on the machine they came from."""
+    """Its search path's entries that lead to the stub, or by their name would on the machine they came from."""
     found = []
     for entry in module.dynamic.runpath or module.dynamic.rpath:
         for folder in process.search.expand(entry, process.chains[module][0]):

@@ -39,9 +39,7 @@ def _by_library(names: Iterable[str], not_found: Collection[str]) -> dict[str, l
     for name in names:
         if library := providers.library_of(name):
             found.setdefault(library, []).append(name)
-    return {
-        library: names for library, names in found.items() if not providers.names_library(not_found, library)
-    }
+    return {library: names for library, names in found.items() if not providers.names_library(not_found, library)}
 
 
 def _provider(binaries: Iterable[Binary], library: str) -> Binary | None:
