@@ -55,7 +55,7 @@ def libraries(folder: Path, count: int) -> Command:
 
 def members(folder: Path, count: int) -> Command:
     write_copies(compiled(folder, 2, "-dc"), folder, count, ".o")
-    shell("find . -name '*.o' | sort | xargs ar qS all.a && rm *.o", folder)
+    shell("find . -name '*.o' | sort | xargs ar qcS all.a && rm *.o", folder)
     return ["link", "--", "nvcc", "-arch=sm_90", "-shared", "all.a"]
 
 
@@ -67,7 +67,7 @@ def kernels(folder: Path, count: int) -> Command:
 
 def findings(folder: Path, count: int) -> Command:
     """A folder of libraries that each export a kernel. Only the soname differs, as the hash table is not rewritten."""
-    library = compiled(folder, 1, "-shared -nodlink -cudart none -Xlinker -soname=name00000.so,-lcudart -s")
+    library = compiled(folder, 1, "-shared -nodlink -cudart none -Xlinker -soname=name00000.so,-lcudart,-s")
     (folder / "all").mkdir()
     for number in range(count):
         (folder / f"all/{number:05}.so").write_bytes(library.replace(b"name00000", b"name%05d" % number))

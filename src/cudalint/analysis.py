@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import filterfalse
 
 from cudalint.binary import Archive, Binary, Module, ObjectFile
 from cudalint.binary.unit import read_code
@@ -63,8 +64,7 @@ def _judge(
                 findings = add_source_lines(findings, {binary.name: binary for binary in workspace.binaries})
                 checked = [CheckedFile(b.name, b.kind, len(b.units), len(b.kernels)) for b in scene.binaries]
                 skipped = [*skipped, *workspace.skipped.values(), *_limits(scene)]
-                for error in workspace.changed():
-                    raise error
+                workspace.require_unchanged()
             except InputError as error:
                 workspace.drop(error)
             else:
@@ -82,14 +82,14 @@ def _file_scene(inputs: Inputs, workspace: Workspace, settings: Settings, progre
         binaries = []
         for file in files:
             if progress:
-                progress("reading", next(done, total), total)
+                progress("Reading", next(done, total), total)
             binaries.append(workspace.input(file, foreign_is_error=are_named))
         return list(dict.fromkeys(filter(None, binaries)))
 
     named = read(inputs.named, are_named=True)
     groups = [Group(collection, read(collection.files, are_named=False)) for collection in inputs.collections]
     preloaded = _modules(read((InputFile(path, path) for path in settings.preload), are_named=True))
-    members = [binary for group in groups for binary in group.binaries if binary not in named]
+    members = list(filterfalse(set(named).__contains__, (binary for group in groups for binary in group.binaries)))
     links = _links(named, settings)
 
     search = LibrarySearch(settings, workspace.dependency)

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from cudalint.findings import Finding, Severity
-from cudalint.patterns import split_member
+from cudalint.patterns import path_parts, split_member
 
 _FILE_NAME_CHANGES = (
     (r"-.*\.whl$", ".whl"),
@@ -56,7 +56,7 @@ def stable_file_name(path: str) -> str:
     archive, member = split_member(path)
     if member:
         return f"{stable_file_name(archive)}({stable_file_name(member)})"
-    name = re.split(r"[/\\!]", path.rstrip("/\\"))[-1]
+    name = path_parts(path.rstrip("/\\"))[-1]
     for pattern, replacement in _FILE_NAME_CHANGES:
         name = re.sub(pattern, replacement, name)
     return name

@@ -1,4 +1,4 @@
-"""Glob patterns over the names that a report gives to files."""
+"""The names that a report gives to files: their parts, and glob patterns over them."""
 
 import os
 import re
@@ -12,6 +12,11 @@ def split_member(name: str) -> tuple[str, str]:
     """`libx.a(y.o)` as the archive and its member; any other name with an empty member."""
     match = _ARCHIVE_MEMBER.fullmatch(name)
     return (match[1], match[2]) if match else (name, "")
+
+
+def path_parts(name: str) -> list[str]:
+    """The folders, packages and file in a name."""
+    return re.split(r"[/\\!]", name)
 
 
 def matches_path(name: str, pattern: str) -> bool:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from cudalint.errors import UsageError
+from cudalint.errors import UsageError, cause_of
 
 
 def folders_upward() -> list[str]:
@@ -66,4 +66,4 @@ def _naming_the_file(path: str, verb: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UsageError(f"{path}: cannot be {verb}: {(error.strerror or str(error)).lower()}") from None
+        raise UsageError(f"{path}: cannot be {verb}: {cause_of(error).lower()}") from None

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from cudalint.binary import Archive, Binary, Module, open_binary
 from cudalint.binary.unit import COSTLY_FACTS
 from cudalint.errors import ForeignFileError, InputError
 from cudalint.findings import Skipped
-from cudalint.formats.source import File
 from cudalint.inputs.records import InputFile
 from cudalint.parallel import remember
 
@@ -71,12 +70,10 @@ class Workspace:
         for owner in owners:
             self.set_aside(InputError(owner.name, error.cause if owner.name == error.path else str(error)))
 
-    def changed(self) -> Iterator[InputError]:
-        """What was read of a file that has since been rewritten may mix two builds."""
+    def require_unchanged(self) -> None:
         for binary in self.binaries:
-            store = binary.source.store
-            if binary.name not in self.skipped and isinstance(store, File) and store.changed():
-                yield InputError(binary.name, "changed while it was being read")
+            if binary.name not in self.skipped:
+                binary.source.require_unchanged()
 
 
 def _plain(path: str, real: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import os
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from cudalint.formats.device_code import Toolkit
 from cudalint.formats.dynamic import Dynamic
 from cudalint.formats.references import CALL, LOAD, SLOT_CALL, Reference
 from cudalint.lazy import cached_property
+from cudalint.patterns import path_parts
 
 LAUNCH = ("cudaLaunchKernel", "cudaLaunchKernel_ptsz")
 _LINK_PROLOGUE = 4096
@@ -44,6 +45,11 @@ class Module(HostFile):
     @cached_property
     def code(self) -> HostCode:
         return HostCode(self.elf, self.dynamic)
+
+    @property
+    def soname(self) -> str:
+        """Without one of its own, a library is asked for by its file's name."""
+        return self.dynamic.soname or os.path.basename(self.path)
 
     @property
     def limits(self) -> str:
@@ -192,7 +198,7 @@ class Module(HostFile):
 
     @cached_property
     def is_python_extension(self) -> bool:
-        stem = re.split(r"[/\\!]", self.name)[-1].partition(".")[0]
+        stem = path_parts(self.name)[-1].partition(".")[0]
         return any(self.dynamic.exported(f"{prefix}_{stem}") for prefix in ("PyInit", "PyModExport"))
 
     @property

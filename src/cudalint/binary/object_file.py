@@ -62,7 +62,7 @@ class ObjectFile(HostFile):
         return {
             (section, relocation.offset): relocation
             for section in self.elf.sections_named(WRAPPER_SECTION)
-            for relocation in self.elf.relocations_for(self.elf.sections.index(section))
+            for relocation in self.elf.relocations_for(self.elf.number_of[section])
         }
 
     @cached_property

@@ -9,9 +9,6 @@ from cudalint.formats import elf
 from cudalint.formats.detect import HEAD_BYTES, detect
 from cudalint.formats.source import Source
 
-_EM_PPC64 = 21
-_CUDA_HOSTS = (elf.EM_X86_64, elf.EM_AARCH64, _EM_PPC64)
-
 
 def open_binary(path: str, name: str) -> Binary:
     """`name` is what reports and errors call it. Raises InputError, now or when a fact is first asked for."""
@@ -40,7 +37,7 @@ def open_binary(path: str, name: str) -> Binary:
 
 
 def _open_host_file(source: Source, path: str, header: elf.Header) -> Binary:
-    if header.machine not in _CUDA_HOSTS:
+    if header.machine not in elf.HOSTS:
         raise ForeignFileError(source.name, f"an ELF file for machine {header.machine}, which CUDA does not support")
     if header.type not in (elf.ET_REL, elf.ET_EXEC, elf.ET_DYN):
         raise ForeignFileError(source.name, "an ELF file that is no executable, library or object")

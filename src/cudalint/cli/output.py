@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from cudalint.cli.terminal import print_error, print_remark, terminal_width, use_color, write_stdout
 from cudalint.errors import UsageError
+from cudalint.phrases import counted
 from cudalint.report import text, wording
 from cudalint.report.records import FORMATS, Format, Report
 from cudalint.spelling import did_you_mean
@@ -71,5 +72,5 @@ def deliver(report: Report, outputs: list[Destination], params: Mapping[str, Any
         if report.unreadable or not report.inputs:
             print_remark(f"{baseline} was not written, since the check is incomplete")
         else:
-            print_remark(f"wrote {wording.count(report.baselined, 'finding')} to {baseline}")
+            print_remark(f"wrote {counted(report.baselined, 'finding')} to {baseline}")
     return code

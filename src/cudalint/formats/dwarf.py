@@ -13,7 +13,6 @@ import struct
 import zlib
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
-from functools import cached_property
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ from cudalint import limits
 from cudalint.findings import SourceLine
 from cudalint.formats import elf
 from cudalint.formats.source import Source, text
+from cudalint.lazy import cached_property
 
 LINE_SECTION = ".debug_line"
 LARGEST_TABLE = 512 * limits.MIB
@@ -86,7 +86,7 @@ class LineTable:
         if not self._unlinked:
             return table
         data = bytearray(table.read(0, table.size))
-        number = self._elf.sections.index(self._elf.by_name[LINE_SECTION])
+        number = self._elf.number_of[self._elf.by_name[LINE_SECTION]]
         for offset, _, symbol, addend in self._elf.relocations_for(number):
             width = 8 if data[offset - len(_SET_ADDRESS) : offset] == _SET_ADDRESS else 4
             stored = int.from_bytes(data[offset : offset + width], "little")

@@ -68,7 +68,7 @@ class Dynamic:
     @cached_property
     def needed(self) -> list[str]:
         names = self._texts(_DT_NEEDED)
-        if (searches := len(names) * len(self.runpath or self.rpath)) > limits.SEARCHES:
+        if (searches := len(names) * len(self.search_path)) > limits.SEARCHES:
             raise self._elf.source.error(f"its needs take {searches} searches, over the limit of {limits.SEARCHES}")
         return names
 
@@ -84,6 +84,10 @@ class Dynamic:
     def rpath(self) -> list[str]:
         """Empty beside a RUNPATH, which makes the loader ignore it."""
         return self._texts(_DT_RPATH)[-1].split(":") if _DT_RPATH in self._tags and self.runpath is None else []
+
+    @property
+    def search_path(self) -> list[str]:
+        return self.runpath or self.rpath
 
     @property
     def symbolic(self) -> bool:
@@ -150,6 +154,10 @@ class Dynamic:
             if chains[link] & 1:
                 break
         return found
+
+    def numbers_of(self, name: str) -> list[int]:
+        """The symbols by which the file may refer to a name: its own definitions, or else its import."""
+        return [number for number, _ in self.find(name)] or ([self.imports[name]] if name in self.imports else [])
 
     def exported(self, name: str) -> Symbol | None:
         return next((symbol for _, symbol in self.find(name) if symbol.defined and symbol.visible), None)

@@ -12,7 +12,9 @@ from cudalint.formats.source import Source, text
 from cudalint.lazy import cached_property
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
-EM_X86_64, EM_AARCH64, EM_CUDA = 62, 183, 190
+EM_PPC64, EM_X86_64, EM_AARCH64, EM_CUDA = 21, 62, 183, 190
+HOSTS = {EM_X86_64: "x86_64", EM_AARCH64: "aarch64", EM_PPC64: "ppc64le"}
+"""The processors that CUDA runs on."""
 
 SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_DYNAMIC, SHT_NOTE, SHT_NOBITS, SHT_REL = 1, 2, 4, 6, 7, 8, 9
 SHT_STRTAB, SHT_DYNSYM, SHT_SYMTAB_SHNDX = 3, 11, 18
@@ -330,13 +332,11 @@ class Elf:
     def symbols(self) -> SymbolTable:
         return SymbolTable(self, self.section_of_type(SHT_SYMTAB))
 
-    def relocations(self, section: Section, skip: int = 0) -> list[Relocation]:
+    def relocations(self, section: Section) -> list[Relocation]:
         layout = _RELA if section.type == SHT_RELA else _REL
-        count = max(0, section.size // layout.size - skip)
-        if not count:
-            return []
+        count = section.size // layout.size
         self.require_few(count, "relocations")
-        data = self.contents(section).read(skip * layout.size, count * layout.size, "a relocation table")
+        data = self.contents(section).read(0, count * layout.size, "a relocation table") if count else b""
         return [Relocation(*fields) for fields in layout.iter_unpack(data)]
 
     @cached_property

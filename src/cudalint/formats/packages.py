@@ -19,7 +19,7 @@ import zstandard
 from isal import igzip, isal_zlib
 
 from cudalint import limits
-from cudalint.errors import FormatError
+from cudalint.errors import FormatError, cause_of
 from cudalint.formats.detect import HEAD_BYTES
 from cudalint.formats.wrapping import wrapping_of
 
@@ -66,7 +66,7 @@ def _faults(what: str) -> Iterator[None]:
     try:
         yield
     except _FAULTS as error:
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or "it ends too early"
+        cause = cause_of(error).partition("\n")[0] or "it ends too early"
         raise FormatError(f"{what} ({cause})") from error
 
 
@@ -115,14 +115,9 @@ def _zip_members(archive: zipfile.ZipFile, file: IO[bytes], path: str) -> Iterat
             continue
         if info.flag_bits & 1:
             raise FormatError(f"{info.filename} is encrypted")
-        if info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            head = _zip_head(file, info)
-            chunks = partial(_zip_chunks, path, info)
-        else:
-            chunks = partial(_rare_zip_chunks, path, info)
-            head = next(chunks())[:HEAD_BYTES]
+        head = _zip_head(file, info)
         link = head.decode("utf-8", "replace") if stat.S_ISLNK(info.external_attr >> 16) else None
-        yield Member(info.filename, info.file_size, head, chunks, link, info.CRC)
+        yield Member(info.filename, info.file_size, head, partial(_zip_chunks, path, info), link, info.CRC)
 
 
 def _stored_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Iterator[bytes]:
@@ -139,9 +134,6 @@ def _stored_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Iterato
 
 def _inflated_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Iterator[bytes]:
     """zipfile cannot be given isal, which inflates about twice as fast as zlib."""
-    if info.compress_type == zipfile.ZIP_STORED:
-        yield from _stored_chunks(file, info, step)
-        return
     inflater = isal_zlib.decompressobj(-zlib.MAX_WBITS)
     for packed in _stored_chunks(file, info, step):
         while not inflater.eof and (chunk := inflater.decompress(packed, step)):
@@ -149,9 +141,31 @@ def _inflated_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Itera
             packed = inflater.unconsumed_tail
 
 
+def _rare_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Iterator[bytes]:
+    """bzip2 and LZMA members. zipfile would unpack whatever it has read in one go, a bomb too."""
+    import bz2
+
+    if info.compress_type not in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+        raise FormatError(f"{info.filename} is packed by method {info.compress_type}, which is not supported")
+    is_lzma = info.compress_type == zipfile.ZIP_LZMA
+    unpacker = lzma.LZMADecompressor(lzma.FORMAT_ALONE, 512 * limits.MIB) if is_lzma else bz2.BZ2Decompressor()
+    left = info.file_size
+    for number, packed in enumerate(_stored_chunks(file, info, _CHUNK)):
+        if is_lzma and number == 0:  # Turn zip's header into that of a .lzma file of unstated size.
+            packed = packed[4:9] + b"\xff" * 8 + packed[9:]
+        while left > 0 and (chunk := unpacker.decompress(packed, step)):
+            left, packed = left - len(chunk), b""
+            yield chunk
+
+
+def _unpacked_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Iterator[bytes]:
+    methods = {zipfile.ZIP_STORED: _stored_chunks, zipfile.ZIP_DEFLATED: _inflated_chunks}
+    return methods.get(info.compress_type, _rare_chunks)(file, info, step)
+
+
 def _zip_head(file: IO[bytes], info: zipfile.ZipInfo) -> bytes:
     head = b""
-    for chunk in _inflated_chunks(file, info, HEAD_BYTES):
+    for chunk in _unpacked_chunks(file, info, HEAD_BYTES):
         head += chunk
         if len(head) >= HEAD_BYTES:
             break
@@ -161,32 +175,12 @@ def _zip_head(file: IO[bytes], info: zipfile.ZipInfo) -> bytes:
 def _zip_chunks(path: str, info: zipfile.ZipInfo) -> Iterator[bytes]:
     with _faults("corrupt member"), open(path, "rb") as file:
         size = checksum = 0
-        for chunk in _inflated_chunks(file, info, _CHUNK):
+        for chunk in _unpacked_chunks(file, info, _CHUNK):
             size += len(chunk)
             if size > info.file_size:
                 break
             checksum = isal_zlib.crc32(chunk, checksum)
             yield chunk
-        if (size, checksum) != (info.file_size, info.CRC):
-            raise zipfile.BadZipFile("its size or checksum is wrong")
-
-
-def _rare_zip_chunks(path: str, info: zipfile.ZipInfo) -> Iterator[bytes]:
-    """bzip2 and LZMA members. zipfile would unpack whatever it has read in one go, a bomb too."""
-    import bz2
-
-    with _faults("corrupt member"), open(path, "rb") as file:
-        if info.compress_type not in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
-            raise FormatError(f"{info.filename} is packed by method {info.compress_type}, which is not supported")
-        is_lzma = info.compress_type == zipfile.ZIP_LZMA
-        unpacker = lzma.LZMADecompressor(lzma.FORMAT_ALONE, 512 * limits.MIB) if is_lzma else bz2.BZ2Decompressor()
-        size = checksum = 0
-        for number, packed in enumerate(_stored_chunks(file, info, _CHUNK)):
-            if is_lzma and number == 0:  # Turn zip's header into that of a .lzma file of unstated size.
-                packed = packed[4:9] + b"\xff" * 8 + packed[9:]
-            while size < info.file_size and (chunk := unpacker.decompress(packed, _CHUNK)):
-                size, checksum, packed = size + len(chunk), zlib.crc32(chunk, checksum), b""
-                yield chunk
         if (size, checksum) != (info.file_size, info.CRC):
             raise zipfile.BadZipFile("its size or checksum is wrong")
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from cudalint.errors import cause_of
 from cudalint.formats.source import Source, text
 
 _HEADERS_BYTES = 1 << 16
@@ -38,7 +39,7 @@ def read(source: Source, path: str) -> Pe:
         with open(path, "rb") as file:
             parsed = lief.PE.parse(file, config)
     except OSError as error:
-        raise source.error(error.strerror or str(error)) from error
+        raise source.error(cause_of(error)) from error
     if parsed is None or len(parsed.sections) != parsed.header.numberof_sections:
         raise source.error("truncated or corrupt Windows binary")
     sections = []

@@ -13,10 +13,12 @@ import threading
 from typing import Any
 
 from cudalint import limits
-from cudalint.errors import InputError
+from cudalint.errors import InputError, cause_of
 
 _OPEN_FILES_PER_THREAD = 24
-_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_CHANGED = "changed while it was being read"
+# Opening a FIFO without O_NONBLOCK waits for a writer.
+OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 def text(raw: bytes) -> str:
@@ -29,7 +31,7 @@ class _Descriptors(dict["File", int]):
     def __missing__(self, file: File) -> int:
         if len(self) >= _OPEN_FILES_PER_THREAD:
             os.close(self.pop(next(iter(self))))
-        self[file] = descriptor = os.open(file.path, _OPEN_FLAGS)
+        self[file] = descriptor = os.open(file.path, OPEN_FLAGS)
         return descriptor
 
     def close(self) -> None:
@@ -64,7 +66,7 @@ class File:
         try:
             status = os.stat(path)
         except OSError as error:
-            raise InputError(name, error.strerror or str(error)) from error
+            raise InputError(name, cause_of(error)) from error
         except ValueError as error:
             raise InputError(name, "not a valid file name") from error
         if not stat.S_ISREG(status.st_mode):
@@ -110,6 +112,11 @@ class Source:
         if offset < 0 or size < 0 or offset + size > self.size:
             raise self.error(f"truncated or corrupt: {what} ends at byte {offset + size} of {self.size}")
 
+    def require_unchanged(self) -> None:
+        """What was read of a file that has since been rewritten may mix two builds."""
+        if isinstance(self.store, File) and self.store.changed():
+            raise self.error(_CHANGED)
+
     def slice(self, offset: int, size: int, what: str, name: str | None = None) -> Source:
         self.require(offset, size, what)
         return Source(self.store, name or self.name, self._start + offset, size)
@@ -124,9 +131,9 @@ class Source:
         try:
             data = self.store.read(offset, size)
         except OSError as error:
-            raise self.error(error.strerror or str(error)) from error
+            raise self.error(cause_of(error)) from error
         if len(data) != size:
-            raise self.error("changed while it was being read")
+            raise self.error(_CHANGED)
         return data
 
     def peek(self, offset: int, size: int) -> bytes:

@@ -79,6 +79,6 @@ def _origin(file: InputFile) -> str:
     looks_nearby = read_head(file.path).startswith(b"!<thin>")
     with suppress(CudalintError):  # Not ELF, or too broken to look for anything.
         dynamic = Dynamic(elf.Elf(Source.open(file.path, file.name)))
-        paths = (*dynamic.needed, *dynamic.rpath, *(dynamic.runpath or ()))
+        paths = (*dynamic.needed, *dynamic.search_path)
         looks_nearby = any("ORIGIN" in path for path in paths)
     return os.path.dirname(os.path.realpath(file.path)) if looks_nearby else ""

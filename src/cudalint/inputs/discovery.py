@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from cudalint.errors import cause_of
 from cudalint.findings import Skipped
 from cudalint.formats.detect import detect
 from cudalint.formats.source import close_files
@@ -46,7 +47,7 @@ class _Discovery:
             mode = os.stat(path).st_mode
             head = read_head(path) if stat.S_ISREG(mode) else b""
         except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or str(error)
+            cause = cause_of(error)
             if isinstance(error, FileNotFoundError):
                 cause = "a link to a file that does not exist" if os.path.islink(path) else NOT_FOUND
             self._inputs.skipped.append(Skipped(path, cause))

@@ -12,6 +12,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cudalint.errors import cause_of
 from cudalint.findings import Skipped
 from cudalint.formats.packages import LimitError
 from cudalint.inputs.records import InputFile, Inputs
@@ -160,7 +161,7 @@ def _install(files: dict[str, _Entry], prefix: str, inputs: Inputs) -> dict[str,
             os.makedirs(os.path.dirname(destination), exist_ok=True)
             _link_or_copy(entry.stored.path, destination)
         except (OSError, ValueError) as error:
-            skipped = Skipped(entry.name, f"cannot unpack it: {getattr(error, 'strerror', None) or error}")
+            skipped = Skipped(entry.name, f"cannot unpack it: {cause_of(error)}")
             if skipped not in inputs.skipped:
                 inputs.skipped.append(skipped)
             continue

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from cudalint import limits
+from cudalint.errors import cause_of
 from cudalint.findings import Skipped
 from cudalint.inputs.records import InputFile, Package
 from cudalint.inputs.walk import SITE_FOLDERS, Tree
@@ -40,7 +41,7 @@ def owners_of(tree: Tree, skipped: list[Skipped]) -> tuple[Owner, dict[str, Owne
                 wanted = (path for path in listed or () if path.rpartition("/")[2] in names)
                 paths = [os.path.normpath(os.path.join(root, path)) for path in wanted]
         except (OSError, ValueError, RecursionError, csv.Error) as error:
-            cause = getattr(error, "strerror", None) or error
+            cause = cause_of(error)
             skipped.append(Skipped(record.name, f"cannot read what the package requires ({cause})", unreadable=False))
             continue
         if package is None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from cudalint import limits
-from cudalint.errors import FormatError
+from cudalint.errors import FormatError, cause_of
 from cudalint.findings import Skipped
 from cudalint.formats.detect import detect
 from cudalint.formats.packages import LimitError, Member, members
@@ -119,7 +119,7 @@ class _Unpacker:
                 package.nested.append(self.unpack(nested, budget, depth + 1))
                 budget.spend(0)
         except (FormatError, OSError) as error:
-            cause = getattr(error, "strerror", None) or str(error)
+            cause = cause_of(error)
             package.skipped.append(Skipped(package.name, cause, archive.expected or isinstance(error, LimitError)))
         return package
 

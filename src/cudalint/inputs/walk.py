@@ -5,14 +5,14 @@ import re
 import stat
 from collections import deque
 
+from cudalint.errors import cause_of
 from cudalint.findings import Skipped
 from cudalint.formats.detect import HEAD_BYTES, detect
+from cudalint.formats.source import OPEN_FLAGS
 from cudalint.formats.wrapping import PACKAGE_SUFFIXES, wrapping_of
 from cudalint.inputs.exclusion import Exclusion
 from cudalint.inputs.records import InputFile, Progress
 
-# Opening a FIFO without O_NONBLOCK waits for a writer.
-_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 # Version control, bytecode, and the programs with which build systems try out the compiler.
 _NOT_PRODUCTS = re.compile(
     r"(?:^|[/\\])(?:\.git|\.hg|\.svn|__pycache__|meson-private|CMakeFiles[/\\](?:\d[^/\\]*|CMakeTmp|CMakeScratch))$"
@@ -44,7 +44,7 @@ def is_record(path: str) -> bool:
 
 
 def read_head(path: str) -> bytes:
-    descriptor = os.open(path, _OPEN_FLAGS)
+    descriptor = os.open(path, OPEN_FLAGS)
     try:
         return os.read(descriptor, HEAD_BYTES)
     finally:
@@ -105,7 +105,7 @@ class Walker:
                     elif entry.is_symlink():
                         self._follow(found, top.path, files, pending)
             except OSError as error:
-                self._skipped.append(Skipped(folder.name or label, error.strerror or str(error)))
+                self._skipped.append(Skipped(folder.name or label, cause_of(error)))
         return files
 
     def _wanted(self, folder: InputFile) -> bool:
@@ -117,7 +117,7 @@ class Walker:
         try:
             mode = os.stat(link.path).st_mode
         except PermissionError as error:
-            self._skipped.append(Skipped(link.name, error.strerror or str(error)))
+            self._skipped.append(Skipped(link.name, cause_of(error)))
             return
         except OSError:  # Dangling, or a loop: there is nothing to check.
             return
@@ -139,7 +139,7 @@ class Walker:
             return
         except OSError as error:
             if file.name not in self._exclusion:
-                self._skipped.append(Skipped(file.name, error.strerror or str(error)))
+                self._skipped.append(Skipped(file.name, cause_of(error)))
             return
         if detect(head):
             tree.binaries.append(file)

@@ -1,12 +1,12 @@
 """What a new build has lost, or demands, against an old one."""
 
-import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import Literal, NamedTuple
 
 from cudalint import platform
 from cudalint.fingerprints import stable_file_name, stable_symbol
 from cudalint.inventory.records import BinaryEntry, GpuSupport, Inventory, Support
+from cudalint.patterns import path_parts
 
 ChangeKind = Literal[
     "gpu-lost", "gpu-partial", "gpu-jit", "gpu-unknown", "gpu-gained", "driver-raised", "driver-lowered",
@@ -110,7 +110,7 @@ def _pairs(old: list[BinaryEntry], new: list[BinaryEntry]) -> list[tuple[BinaryE
 
 def _path_key(depth: int, stable: bool) -> Callable[[BinaryEntry], Hashable]:
     def key(entry: BinaryEntry) -> Hashable:
-        parts = re.split(r"[/\\!]", entry["path"])[-depth:]
+        parts = path_parts(entry["path"])[-depth:]
         return (entry["machine"] if entry["kind"] != "pe" else "", *(map(stable_file_name, parts) if stable else parts))
 
     return key

@@ -6,7 +6,6 @@ from typing import TypeVar
 from cudalint.binary import Archive, Binary, open_binary
 from cudalint.errors import ForeignFileError, InputError
 from cudalint.findings import Skipped
-from cudalint.formats.source import File
 from cudalint.inputs.records import Inputs, Package, Progress
 
 Result = TypeVar("Result")
@@ -25,8 +24,7 @@ def read_each(
         try:
             binary = open_binary(file.path, file.name)
             result = read(binary, package)
-            if isinstance(binary.source.store, File) and binary.source.store.changed():
-                raise InputError(file.name, "changed while it was being read")
+            binary.source.require_unchanged()
         except InputError as error:
             if number < len(inputs.named) or not isinstance(error, ForeignFileError):
                 inputs.skipped.append(Skipped(error.path, error.cause))

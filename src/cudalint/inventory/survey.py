@@ -26,8 +26,7 @@ from cudalint.inventory.records import (
 )
 from cudalint.inventory.support import GpuMatrix
 from cudalint.model import driver_floor
-
-_MACHINES = {elf.EM_X86_64: "x86_64", elf.EM_AARCH64: "aarch64"}
+from cudalint.phrases import version_text
 
 
 class Detail(NamedTuple):
@@ -64,7 +63,7 @@ def _describe(binary: Binary, package: Package | None, detail: Detail) -> Binary
         machine=_machine(binary),
         bytes=binary.source.size,
         fatbins=len(binary.units),
-        toolkits=[f"{major}.{minor}" for major, minor in toolkits],
+        toolkits=list(map(version_text, toolkits)),
         runtime=_linkage(binary, runtime_library),
         runtime_library=runtime_library,
         cuda_libraries=libraries,
@@ -92,7 +91,7 @@ def _machine(binary: Binary) -> str | None:
     if isinstance(binary, PeFile):
         return binary.headers.machine if binary.has_device_code else None
     host = next((part for part in binary.parts if isinstance(part, HostFile)), None)
-    return _MACHINES.get(host.machine, "ppc64le") if host else None
+    return elf.HOSTS.get(host.machine) if host else None
 
 
 def _cuda_libraries(binary: Binary) -> list[str]:
@@ -157,7 +156,7 @@ def _unit_entry(unit: Unit) -> UnitEntry:
             ImageEntry(
                 target=image.target,
                 kind=image.kind,
-                version="{}.{}".format(*image.version),
+                version=version_text(image.version),
                 compression=image.stream.codec,
                 debug=image.debug,
                 stored_bytes=image.stored_size,

@@ -164,8 +164,7 @@ def _calls(runtimes: Runtimes) -> list[Call]:
 
 
 def _target(runtimes: Runtimes, module: Module, module_id: str) -> Module | None:
-    name = REGISTER_LINKED + module_id
-    number = next((number for number, _ in module.dynamic.find(name)), None) or module.dynamic.imports.get(name)
+    number = next(iter(module.dynamic.numbers_of(REGISTER_LINKED + module_id)), None)
     if number is None:
         return module
     definition = runtimes.process.bind(module, number)

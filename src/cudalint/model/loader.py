@@ -235,4 +235,4 @@ def _offered(module: Module, name: str, wanted: Version) -> elf.Symbol | None:
 
 def library_names(module: Module) -> set[str]:
     """The names by which another module may ask for it."""
-    return {module.dynamic.soname or os.path.basename(module.path), os.path.basename(module.path)}
+    return {module.soname, os.path.basename(module.path)}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from cudalint.binary import Binary, Module
@@ -23,20 +22,16 @@ def named_processes(
     libraries = [module for module in modules if not module.is_executable]
     needed = {module for root in executables for module in _process(search, settings, root, [], []).chains}
     # The loader takes one library of each name, so a second one cannot be in the same program, unless opened by path.
-    taken = {_soname(module) for module in needed}
+    taken = {module.soname for module in needed}
     unneeded: list[Module] = []
     namesakes: list[Module] = []
     for library in (library for library in libraries if library not in needed):
-        is_namesake = _soname(library) in taken and not (settings.dlopen or library.is_python_extension)
+        is_namesake = library.soname in taken and not (settings.dlopen or library.is_python_extension)
         (namesakes if is_namesake else unneeded).append(library)
-        taken.add(_soname(library))
+        taken.add(library.soname)
     roots: Sequence[Module | None] = executables or [None] * bool(libraries)
     yield from (_process(search, settings, executable, unneeded, preloaded) for executable in roots)
     yield from (_process(search, settings, None, [library], preloaded) for library in namesakes)
-
-
-def _soname(module: Module) -> str:
-    return module.dynamic.soname or os.path.basename(module.path)
 
 
 def collection_processes(

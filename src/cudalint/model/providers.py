@@ -51,3 +51,13 @@ def could_define_anything(file_names: Iterable[str]) -> list[str]:
 def is_nvidia_library(path: str) -> bool:
     name = os.path.basename(path)
     return name in ("libcudadevrt.a", "libculibos.a") or _nvidia_name(name) is not None
+
+
+def is_runtime_name(soname: str) -> bool:
+    return "cudart" in soname and _nvidia_name(soname) == "cudart"
+
+
+def runtime_majors(sonames: Iterable[str]) -> dict[int, str]:
+    """The shared runtimes among these names, by their major version."""
+    versions = ((name.partition(".so.")[2].partition(".")[0], name) for name in filter(is_runtime_name, sonames))
+    return {int(major): name for major, name in versions if major.isdecimal() and len(major) < 4}

@@ -76,8 +76,7 @@ class Reachability:
     def _references_to(self, module: Module, symbol: elf.Symbol) -> Iterator[tuple[Module, int]]:
         """The modules whose symbol of that name is bound to this definition, with that symbol's number."""
         for user in self._process.chains:
-            numbers = [number for number, _ in user.dynamic.find(symbol.name)]
-            for number in numbers or filter(None, [user.dynamic.imports.get(symbol.name)]):
+            for number in user.dynamic.numbers_of(symbol.name):
                 if number in user.dynamic.slots_by_symbol and self._process.bind(user, number) == (module, symbol):
                     yield user, number
 

@@ -11,12 +11,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from cudalint import platform
 from cudalint.binary import Module, Unit, launches
 from cudalint.binary.module import Use
 from cudalint.binary.unit import Copy
 from cudalint.formats import elf
 from cudalint.lazy import cached_property
+from cudalint.model import providers
 from cudalint.model.loader import Definition, Process
 from cudalint.model.reachability import Reachability
 
@@ -85,7 +85,9 @@ class Runtimes:
         if definition := self.process.bind(module, number):
             return definition.module
         missing = self.process.not_found_for(module)
-        return module.dynamic.version(number).library or next(filter(is_runtime_name, missing), "libcudart.so")
+        return module.dynamic.version(number).library or next(
+            filter(providers.is_runtime_name, missing), "libcudart.so"
+        )
 
     def shared_by(self, one: Module, other: Module) -> bool:
         return self.of(one) == self.of(other)
@@ -246,11 +248,6 @@ class Runtimes:
                 launchers[number] = kernels
         for number in sorted({use.symbol for use in self.live_uses(module, launchers)}):
             yield module.dynamic.symbols[number].name, interposed[number].module, launchers[number]
-
-
-def is_runtime_name(soname: str) -> bool:
-    library = platform.cuda_library(soname) if "cudart" in soname else None
-    return library is not None and library.name == "cudart"
 
 
 def _kernel_behind(definition: Definition, quick: bool = False) -> Copy | None:

@@ -34,12 +34,12 @@ class Scene:
         links: Sequence[Link],
     ) -> None:
         self.settings = settings
-        self.named = named
+        self.named = dict.fromkeys(named).keys()
         self.groups = groups
         self.programs = programs
         """One for each process."""
         self.links = links
-        self.group_of = {binary: group for group in groups for binary in group.binaries if binary not in named}
+        self.group_of = {binary: group for group in groups for binary in group.binaries if binary not in self.named}
         self.binaries = list(dict.fromkeys([*named, *self.group_of]))
         """What is being checked. Dependencies that were only found are not among them."""
         self.checked = {*self.binaries, *(part for binary in self.binaries for part in binary.parts)}
@@ -61,6 +61,20 @@ class Scene:
         """Each module of each process."""
         return ((program, module) for program in self.programs for module in program.process.chains)
 
+    def programs_with(self, binary: Binary) -> list[Runtimes]:
+        return self._programs_by_module.get(binary, [])
+
+    @cached_property
+    def _programs_by_module(self) -> dict[Binary, list[Runtimes]]:
+        found: dict[Binary, list[Runtimes]] = {}
+        for program, module in self.modules():
+            found.setdefault(module, []).append(program)
+        return found
+
+    def loaded_with(self, binary: Binary) -> Iterator[Module]:
+        """The modules of every process that it is in."""
+        return (module for program in self.programs_with(binary) for module in program.process.chains)
+
     def bind_symbols(self) -> None:
         """Do the loader's share of the work now. It needs nothing of the device code."""
         for program, module in self.modules():
@@ -76,16 +90,20 @@ class Scene:
         return [need for need in dict.fromkeys(needs) if need not in self.checked and need.has_device_code]
 
     @cached_property
+    def depended_on(self) -> list[Binary]:
+        """All whose device code must load."""
+        return [*self.with_device_code, *self.direct_needs]
+
+    @cached_property
     def device_link_faults(self) -> list[tuple[Runtimes, device_links.Fault]]:
         return [(program, fault) for program in self.programs for fault in device_links.faults(program)]
 
     @cached_property
     def device_symbol_gaps(self) -> list[device_symbol_gaps.Gap]:
         gaps = [gap for link in self.links for gap in device_symbol_gaps.in_link(link)]
-        for module in (*self.with_device_code, *self.direct_needs):
+        for module in self.depended_on:
             if isinstance(module, Module):
-                beside = (other for p in self.programs if module in p.process.chains for other in p.process.chains)
-                gaps += device_symbol_gaps.in_module(module, beside)
+                gaps += device_symbol_gaps.in_module(module, self.loaded_with(module))
         return gaps
 
     def unresolved(self, process: Process, module: Module, wanted: Callable[[str], bool]) -> list[str]:
@@ -116,8 +134,7 @@ class Scene:
         """Other builds of the same code in its collection, of which a program picks one."""
         if binary not in self._alternatives:
             group = self.group_of.get(binary)
-            processes = [program.process for program in self.programs if binary in program.process.chains]
-            loaded_with_it = {module for process in processes for module in process.chains}
+            loaded_with_it = set(self.loaded_with(binary))
             others = (
                 [b for b in group.binaries if b is not binary and b not in loaded_with_it and b.units] if group else []
             )

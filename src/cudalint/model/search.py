@@ -13,7 +13,6 @@ from cudalint.formats.ld_cache import LdCache
 from cudalint.lazy import cached_property
 from cudalint.settings import Settings
 
-_PLATFORMS = {elf.EM_X86_64: "x86_64", elf.EM_AARCH64: "aarch64"}
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
 _MOST_LINKS = 40
 
@@ -90,7 +89,7 @@ class LibrarySearch:
         if "$" not in entry:
             return [self._sysroot + entry if entry.startswith("/") else entry or "."]
         path = os.path.realpath(owner.path) if owner.module.is_executable else owner.path
-        values = {"ORIGIN": os.path.dirname(path) or ".", "PLATFORM": _PLATFORMS.get(owner.module.machine, "")}
+        values = {"ORIGIN": os.path.dirname(path) or ".", "PLATFORM": elf.HOSTS[owner.module.machine]}
         root = self._sysroot if entry.startswith("/") else ""
         spellings = [{**values, "LIB": folder} for folder in _library_folders(owner.module.machine)]
         return list(dict.fromkeys(root + _substitute(entry, spelling) for spelling in spellings))
@@ -129,7 +128,7 @@ def _substitute(entry: str, values: Mapping[str, str]) -> str:
 
 
 def _library_folders(machine: int) -> tuple[str, ...]:
-    return f"lib/{_PLATFORMS.get(machine, 'powerpc64le')}-linux-gnu", "lib64", "lib"
+    return f"lib/{elf.HOSTS[machine].replace('ppc', 'powerpc')}-linux-gnu", "lib64", "lib"
 
 
 def _steps_between(one: str, other: str) -> int:

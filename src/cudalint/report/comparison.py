@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from cudalint.inventory.comparison import BinaryDiff, Change, Diff
 from cudalint.inventory.records import Problem
 from cudalint.names import demangle, readable
+from cudalint.phrases import counted, size_text
 from cudalint.report.escape import inert
 from cudalint.report.json import dumps
-from cudalint.report.tables import size, table
+from cudalint.report.tables import table
 from cudalint.report.text import Style
-from cudalint.report.wording import SYMBOLS_SHOWN, count
-from cudalint.version import __version__
+from cudalint.report.wording import SYMBOLS_SHOWN
+from cudalint.version import TOOL
 
 SCHEMA_VERSION = 1
 
@@ -35,7 +36,7 @@ def _message(change: Change) -> str:
     return _SENTENCES[change.kind].format(
         subjects=subjects,
         on=subjects and f", on {subjects}",
-        kernels=count(len(change.subjects), "kernel"),
+        kernels=counted(len(change.subjects), "kernel"),
         old=old,
         new=new,
     )
@@ -55,7 +56,7 @@ def render_json(diff: Diff, skipped: Sequence[Problem]) -> str:
         {
             "schema_version": SCHEMA_VERSION,
             "kind": "diff",
-            "tool": {"name": "cudalint", "version": __version__},
+            "tool": TOOL,
             "binaries": binaries,
             "skipped": skipped,
             "summary": {"binaries": len(binaries), "regressions": diff.regressions},
@@ -70,8 +71,8 @@ def render_text(diff: Diff, style: Style, verbose: bool) -> str:
         if binary.changes or not (binary.old and binary.new) or any(old != new for _, old, new in binary.sizes)
     ]
     blocks = ["\n".join(_binary(binary, style, verbose)) for binary in changed]
-    verdict = count(diff.regressions, "regression") if diff.regressions else "no regressions"
-    compared = count(len(diff.binaries), "CUDA binary", "CUDA binaries")
+    verdict = counted(diff.regressions, "regression") if diff.regressions else "no regressions"
+    compared = counted(len(diff.binaries), "CUDA binary", "CUDA binaries")
     summary = f"Compared {compared}: {len(changed):,} changed, {verdict}"
     return "\n".join(f"{block}\n" for block in (*blocks, style.paint(summary, "bold")))
 
@@ -99,9 +100,9 @@ def _binary(binary: BinaryDiff, style: Style, verbose: bool) -> Iterator[str]:
         rows = [
             (
                 target,
-                size(old) if old else "-",
-                size(new) if new else "-",
-                "" if old == new else "+" * (new > old) + size(new - old),
+                size_text(old) if old else "-",
+                size_text(new) if new else "-",
+                "" if old == new else "+" * (new > old) + size_text(new - old),
             )
             for target, old, new in sizes
         ]

@@ -1,17 +1,17 @@
 """What `cudalint inspect` prints."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from cudalint.inventory.records import SCHEMA_VERSION, BinaryEntry, GpuSupport, Inventory, Kernel
 from cudalint.names import shorten
+from cudalint.patterns import path_parts
+from cudalint.phrases import counted, size_text
 from cudalint.report.escape import inert
-from cudalint.report.tables import size, table
+from cudalint.report.tables import table
 from cudalint.report.text import Style
-from cudalint.report.wording import count
-from cudalint.version import __version__
+from cudalint.version import TOOL
 
 _KINDS = {"shared-library": "shared library", "pe": "Windows binary", "ptx": "PTX"}
 _IMAGE_KINDS = {"cubin": "SASS", "ptx": "PTX", "lto": "LTO-IR", "relocatable-ptx": "relocatable PTX", "tile": "Tile IR"}
@@ -30,8 +30,7 @@ _LEGEND = "native: has machine code. JIT: compiled from PTX at first use. partia
 def render_json(inventory: Inventory) -> str:
     from cudalint.report.json import dumps
 
-    tool = {"name": "cudalint", "version": __version__}
-    return dumps({"schema_version": SCHEMA_VERSION, "kind": "inventory", "tool": tool, **inventory})
+    return dumps({"schema_version": SCHEMA_VERSION, "kind": "inventory", "tool": TOOL, **inventory})
 
 
 def render_text(inventory: Inventory, style: Style, verbose: bool) -> str:
@@ -49,7 +48,7 @@ def render_text(inventory: Inventory, style: Style, verbose: bool) -> str:
     if any("kernels" in entry for entry in shown) and not any(entry.get("kernels") for entry in shown):
         remarks.append("No kernel matches.")
     if hidden := len(entries) - len(shown):
-        remarks.append(f"{count(hidden, 'binary', 'binaries')} with no device code (shown with --verbose)")
+        remarks.append(f"{counted(hidden, 'binary', 'binaries')} with no device code (shown with --verbose)")
     blocks.append([style.paragraph("", remark, hang=2) for remark in remarks])
     return "\n".join("\n".join(block) + "\n" for block in blocks if block)
 
@@ -57,8 +56,8 @@ def render_text(inventory: Inventory, style: Style, verbose: bool) -> str:
 def _binary(entry: BinaryEntry, style: Style, verbose: bool) -> Iterator[str]:
     yield style.paint(inert(entry["path"]), "bold")
     kind = _KINDS.get(entry["kind"], entry["kind"])
-    code = count(entry["fatbins"], "fatbin") if entry["fatbins"] else "no device code"
-    facts = {"file": ", ".join(filter(None, (kind, entry["machine"], size(entry["bytes"]), code)))}
+    code = counted(entry["fatbins"], "fatbin") if entry["fatbins"] else "no device code"
+    facts = {"file": ", ".join(filter(None, (kind, entry["machine"], size_text(entry["bytes"]), code)))}
     if entry["fatbins"]:
         facts["toolkit"] = f"CUDA {', '.join(entry['toolkits'])}" if entry["toolkits"] else "unknown"
     if entry["runtime"] != "none":
@@ -82,8 +81,8 @@ def _binary(entry: BinaryEntry, style: Style, verbose: bool) -> Iterator[str]:
                 t["target"],
                 _IMAGE_KINDS.get(t["kind"], t["kind"]),
                 f"{t['images']:,}",
-                size(t["stored_bytes"]),
-                size(t["unpacked_bytes"]),
+                size_text(t["stored_bytes"]),
+                size_text(t["unpacked_bytes"]),
             )
             for t in entry["targets"]
         ]
@@ -150,14 +149,14 @@ def _matrix(entries: Sequence[BinaryEntry], style: Style) -> list[list[str]]:
 
 
 def _short_names(paths: Sequence[str]) -> list[str]:
-    names = [re.split(r"[/\\!]", path)[-1] for path in paths]
+    names = [path_parts(path)[-1] for path in paths]
     uses = Counter(names)
     return [name if uses[name] == 1 else path for name, path in zip(names, paths, strict=True)]
 
 
 def _kernels(entry: BinaryEntry, style: Style, verbose: bool) -> Iterator[str]:
     kernels: list[Kernel] = entry["kernels"]
-    yield style.paint(f"{count(len(kernels), 'kernel')} in {inert(entry['path'])}", "bold")
+    yield style.paint(f"{counted(len(kernels), 'kernel')} in {inert(entry['path'])}", "bold")
     if style.width is None:  # One whole line each, for grep.
         for kernel in kernels:
             yield f"  {' '.join(kernel['targets']) or 'no image'}  {inert(kernel['demangled'])}"

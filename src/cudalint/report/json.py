@@ -6,7 +6,7 @@ from cudalint.findings import Finding, Location
 from cudalint.names import demangle
 from cudalint.report.escape import valid_unicode
 from cudalint.report.records import Report
-from cudalint.version import __version__
+from cudalint.version import TOOL
 
 SCHEMA_VERSION = 1
 
@@ -15,7 +15,7 @@ def render(report: Report, verbose: bool) -> str:
     return dumps(
         {
             "schema_version": SCHEMA_VERSION,
-            "tool": {"name": "cudalint", "version": __version__},
+            "tool": TOOL,
             "findings": [_finding(finding) for finding in report.findings],
             "inputs": [file._asdict() for file in report.inputs],
             "skipped": [skipped._asdict() for skipped in report.skipped],

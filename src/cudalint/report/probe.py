@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from cudalint.phrases import counted, version_text
 from cudalint.probing.comparison import LOADS, Answer, Probe, ProbedFile
 from cudalint.report.escape import inert
 from cudalint.report.json import dumps
 from cudalint.report.tables import table
 from cudalint.report.text import Style
-from cudalint.report.wording import count
-from cudalint.version import __version__
+from cudalint.version import TOOL
 
 SCHEMA_VERSION = 1
 _MEANINGS = {
@@ -33,9 +33,9 @@ def render_json(probe: Probe) -> str:
         {
             "schema_version": SCHEMA_VERSION,
             "kind": "probe",
-            "tool": {"name": "cudalint", "version": __version__},
+            "tool": TOOL,
             "gpu": probe.gpu._asdict(),
-            "cuda_version": "{}.{}".format(*probe.cuda_version),
+            "cuda_version": version_text(probe.cuda_version),
             "binaries": files,
             "skipped": [skipped._asdict() for skipped in probe.skipped],
             "summary": {
@@ -51,9 +51,9 @@ def render_text(probe: Probe, style: Style, verbose: bool) -> str:
     parts = [f"{sum(answer.actual == LOADS for answer in answers):,} load"]
     if unpredicted := sum(answer.predicted is None for answer in answers):
         parts.append(f"{unpredicted:,} had no prediction")
-    parts.append(count(probe.disagreements, "disagreement") if probe.disagreements else "no disagreements")
-    machine = "{}, driver for CUDA {}.{}".format(probe.gpu, *probe.cuda_version)
-    summary = f"Probed {count(len(answers), 'fatbin')} on {machine}: {', '.join(parts)}"
+    parts.append(counted(probe.disagreements, "disagreement") if probe.disagreements else "no disagreements")
+    machine = f"{probe.gpu}, driver for CUDA {version_text(probe.cuda_version)}"
+    summary = f"Probed {counted(len(answers), 'fatbin')} on {machine}: {', '.join(parts)}"
     blocks = ["\n".join(_file(file, style, verbose)) for file in probe.files if file.answers]
     return "\n".join(f"{block}\n" for block in (*blocks, style.paragraph("", summary, hang=2, text_color="bold")))
 

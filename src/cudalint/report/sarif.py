@@ -12,7 +12,7 @@ from cudalint.report.escape import inert
 from cudalint.report.json import dumps
 from cudalint.report.records import Report
 from cudalint.rules.catalogue import page
-from cudalint.version import __version__
+from cudalint.version import TOOL
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 LONGEST_DESCRIPTION = 1024
@@ -32,7 +32,7 @@ def render(report: Report, verbose: bool) -> str:
         ],
     }
     run = {
-        "tool": {"driver": {"name": "cudalint", "version": __version__, "rules": list(map(_rule, rules))}},
+        "tool": {"driver": {**TOOL, "rules": list(map(_rule, rules))}},
         "invocations": [invocation],
         "results": [_result(finding, rules.index(finding.rule), anchors) for finding in findings],
     }

@@ -20,12 +20,3 @@ def table(
             painted = style.paint(cell, "label" if number < headers else _STATUS_COLORS.get(cell, ""))
             cells.append(padding + painted if column in numeric else painted + padding)
         yield (indent + "  ".join(cells)).rstrip()
-
-
-def size(count: int) -> str:
-    value = float(count)
-    for unit in ("B", "KiB", "MiB"):
-        if abs(value) < 1024:
-            return f"{value:.0f} B" if unit == "B" else f"{value:.1f} {unit}"
-        value /= 1024
-    return f"{value:.2f} GiB"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cudalint.findings import Finding
+from cudalint.phrases import counted
 from cudalint.report import wording
 from cudalint.report.escape import inert
 from cudalint.report.records import Report
@@ -88,7 +89,7 @@ def _locations(finding: Finding, verbose: bool, style: Style) -> Iterator[str]:
         else:
             yield f"  {path}\n" + style.paragraph("      ", role, hang=6)
     if more := len(finding.locations) - len(locations):
-        yield f"  and {wording.count(more, 'more file')}"
+        yield f"  and {counted(more, 'more file')}"
 
 
 def _remarks(lead: str, texts: Sequence[str], verbose: bool, style: Style) -> Iterator[str]:

@@ -6,6 +6,7 @@ from string import Formatter
 from cudalint.findings import SEVERITIES, Finding, Location
 from cudalint.fingerprints import BaselineEntry
 from cudalint.names import demangle, readable
+from cudalint.phrases import counted
 from cudalint.report.escape import inert
 from cudalint.report.records import Report
 
@@ -20,14 +21,10 @@ _STAND_INS = {
 }
 
 
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def summary(report: Report, verbose: bool = True) -> str:
-    kernels = count(sum(file.kernels for file in report.inputs), "kernel")
-    checked = f"{count(len(report.inputs), 'binary', 'binaries')}, {kernels}"
-    parts = [count(number, severity) for severity in SEVERITIES if (number := report.count_at(severity))]
+    kernels = counted(sum(file.kernels for file in report.inputs), "kernel")
+    checked = f"{counted(len(report.inputs), 'binary', 'binaries')}, {kernels}"
+    parts = [counted(number, severity) for severity in SEVERITIES if (number := report.count_at(severity))]
     if len(report.shown(verbose)) < len(report.findings):
         parts[-1] += " (shown with --verbose)"
     parts = parts or ["no new findings" if report.baselined else "no findings"]

@@ -6,7 +6,8 @@ from cudalint import platform
 from cudalint.binary import Module
 from cudalint.inputs.records import Collection
 from cudalint.model.scene import Scene
-from cudalint.rules.match import Match, listed
+from cudalint.phrases import listed
+from cudalint.rules.match import Match
 
 # How NVIDIA's installers, conda, module systems and NVIDIA's wheels name the toolkit's library folders.
 _TOOLKIT_FOLDER = re.compile(
@@ -33,7 +34,7 @@ def check(scene: Scene) -> Iterator[Match]:
 
 
 def _toolkit_entries(module: Module, collection: Collection) -> list[str]:
-    entries = [entry for entry in module.dynamic.runpath or module.dynamic.rpath if entry.startswith("/")]
+    entries = [entry for entry in module.dynamic.search_path if entry.startswith("/")]
     # What was built where it is installed has every right to its own machine's folders.
     if collection.package and collection.package.installed:
         entries = [entry for entry in entries if not os.path.isdir(entry)]

@@ -3,11 +3,12 @@ from collections.abc import Iterable, Iterator
 from cudalint.binary import Binary, Unit
 from cudalint.model.driver import offered_to_link, outcomes
 from cudalint.model.scene import Scene
-from cudalint.rules.match import Match, listed, load_errors
+from cudalint.phrases import listed
+from cudalint.rules.match import Match, load_errors
 
 
 def check(scene: Scene) -> Iterator[Match]:
-    for binary in (*scene.with_device_code, *scene.direct_needs):
+    for binary in scene.depended_on:
         for link in binary.units:
             if link.inputs and link.images and link.has_kernels:
                 yield from _finished_link(scene, binary, link)

@@ -1,10 +1,11 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cudalint.binary import Binary, Unit
 from cudalint.model.driver import offered_to_link
 from cudalint.model.linker import Link
 from cudalint.model.scene import Scene
-from cudalint.rules.match import Match, listed, version_text
+from cudalint.phrases import listed, version_text
+from cudalint.rules.match import Match
 
 # The calling convention of sm_90 changed with this release.
 _FIRST_STABLE_SM_90 = (12, 0)
@@ -15,7 +16,7 @@ def check(scene: Scene) -> Iterator[Match]:
         found: dict[str, dict[Binary, Unit]] = {}
         units = {unit: file for unit, file in link.device_objects.items() if not unit.is_device_runtime}
         for unit, file in units.items():
-            if case := _case(link, unit, list(units)):
+            if case := _case(link, unit, units):
                 found.setdefault(case, {})[file] = unit
         for case, files in found.items():
             releases = {file: version_text(unit.toolkit) for file, unit in files.items() if unit.toolkit}
@@ -27,7 +28,7 @@ def check(scene: Scene) -> Iterator[Match]:
             yield Match(case, places, values=values)
 
 
-def _case(link: Link, unit: Unit, units: list[Unit]) -> str | None:
+def _case(link: Link, unit: Unit, units: Iterable[Unit]) -> str | None:
     if link.command is None:
         # Whichever nvlink comes must be as new as the newest object.
         old = _has_old_sm_90(unit, [90]) and any((other.toolkit or (0, 0)) >= _FIRST_STABLE_SM_90 for other in units)

@@ -8,8 +8,9 @@ from cudalint.findings import SEVERITIES, Finding, Location, Symptom
 from cudalint.inputs.records import Progress
 from cudalint.model.scene import Scene
 from cudalint.names import phrase
+from cudalint.phrases import listed
 from cudalint.rules.catalogue import page, rule_names
-from cudalint.rules.match import Match, listed
+from cudalint.rules.match import Match
 
 
 def run_rules(scene: Scene, progress: Progress | None = None) -> list[Finding]:
@@ -18,7 +19,7 @@ def run_rules(scene: Scene, progress: Progress | None = None) -> list[Finding]:
     findings: dict[object, Finding] = {}
     for done, name in enumerate(names):
         if progress:
-            progress("checking", done, len(names))
+            progress("Checking", done, len(names))
         for finding in _findings(name, scene):
             paths = tuple(location.path for location in finding.locations)
             findings.setdefault((name, finding.message, paths, finding.symbols), finding)

@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 from cudalint.binary import Module
 from cudalint.model.scene import Scene
-from cudalint.rules.match import Match, counted
+from cudalint.phrases import counted
+from cudalint.rules.match import Match
 
 
 def check(scene: Scene) -> Iterator[Match]:

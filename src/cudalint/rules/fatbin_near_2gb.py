@@ -3,7 +3,8 @@ from collections.abc import Iterator
 
 from cudalint.binary import Module
 from cudalint.model.scene import Scene
-from cudalint.rules.match import Match, listed, size_text
+from cudalint.phrases import listed, size_text
+from cudalint.rules.match import Match
 
 _REACH = 1 << 31
 _NEAR = _REACH * 4 // 5

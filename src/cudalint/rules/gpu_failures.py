@@ -9,8 +9,9 @@ from cudalint.binary import Binary, Module, Unit
 from cudalint.model.coverage import Coverage
 from cudalint.model.driver import Cause
 from cudalint.model.scene import Scene
+from cudalint.phrases import listed, version_text
 from cudalint.platform import Gpu
-from cudalint.rules.match import listed, load_errors, version_text
+from cudalint.rules.match import load_errors
 
 _MANY_TARGET_LISTS = 4
 
@@ -41,7 +42,7 @@ def failures(
 ) -> Iterator[Failure]:
     """By default, among all that is checked and for the GPUs that were named."""
     gpus = gpus or scene.settings.gpus
-    binaries = (*scene.with_device_code, *scene.direct_needs) if binaries is None else binaries
+    binaries = scene.depended_on if binaries is None else binaries
     for binary in binaries if gpus else ():
         coverages = {gpu: scene.coverage(binary, gpu.capability) for gpu in gpus}
         failed = {gpu: units for gpu, found in coverages.items() if (units := found.failing(cause)) and where(found)}
@@ -60,7 +61,7 @@ def has_stand_in(scene: Scene, failure: Failure) -> bool:
 def is_bypassed(scene: Scene, failure: Failure) -> bool:
     """Whether every launch of the failing kernels runs another module's, in each process that loads the binary."""
     module = failure.binary
-    programs = [program for program in scene.programs if module in program.process.chains]
+    programs = scene.programs_with(module)
     return isinstance(module, Module) and bool(programs) and all(p.bypasses(module, failure.units) for p in programs)
 
 

@@ -4,7 +4,8 @@ from cudalint.binary import Module
 from cudalint.binary.unit import Copy
 from cudalint.model.driver import choose
 from cudalint.model.scene import Scene
-from cudalint.rules.match import Match, listed
+from cudalint.phrases import listed
+from cudalint.rules.match import Match
 
 
 def check(scene: Scene) -> Iterator[Match]:

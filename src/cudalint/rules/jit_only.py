@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from cudalint.model.scene import Scene
+from cudalint.phrases import counted, size_text
 from cudalint.rules.gpu_failures import gencode_for
-from cudalint.rules.match import Match, counted, size_text
+from cudalint.rules.match import Match
 
 # The driver compiles roughly a megabyte of PTX in a few seconds.
 _LARGE = 10 << 20

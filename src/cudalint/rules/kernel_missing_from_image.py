@@ -10,7 +10,7 @@ from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match
 
 
 def check(scene: Scene) -> Iterator[Match]:
-    for binary in (*scene.with_device_code, *scene.direct_needs):
+    for binary in scene.depended_on:
         units = [u for u in binary.units if u.registration.kernels and not u.is_device_runtime and not u.damage]
         nowhere = {unit: unit.unmatched_kernels for unit in units if unit.unmatched_kernels}
         if nowhere:
@@ -30,7 +30,7 @@ def _never_instantiated(scene: Scene, binary: Binary) -> Iterator[Match]:
     """A template kernel that the last device pass did not see is not even registered: its stub launches nothing."""
     role = "launches a template kernel that it does not register"
     if isinstance(binary, Module) and (functions := launches.null_launchers(binary)):
-        programs = [program for program in scene.programs if binary in program.process.chains]
+        programs = scene.programs_with(binary)
         live = {function for program in programs for function in program.live(binary, functions)}
         names = [symbol.name for function in live or functions for symbol in binary.elf.symbols.at(function)]
         case = "unregistered" if live else "unregistered-unused"
@@ -43,7 +43,7 @@ def _never_instantiated(scene: Scene, binary: Binary) -> Iterator[Match]:
 def _launched(scene: Scene, binary: Binary, kernels: dict[Unit, frozenset[str]]) -> set[str]:
     if not isinstance(binary, Module):
         return {name for names in kernels.values() for name in names}
-    programs = [program for program in scene.programs if binary in program.process.chains]
+    programs = scene.programs_with(binary)
     return {name for program in programs for unit in kernels for name in program.launched(binary, unit, kernels[unit])}
 
 

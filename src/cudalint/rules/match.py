@@ -1,4 +1,4 @@
-"""What a rule yields, and the few phrases that several rules share."""
+"""What a rule yields, and the few parts of it that several rules share."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -34,30 +34,6 @@ class Match(NamedTuple):
 def load_errors(binary: Binary, errors: Collection[int]) -> set[int]:
     """Under eager loading, CUDA 12 reports most failures to load an image as error 400."""
     return {*errors, *([400] if errors and (runtime_major(binary) or (binary.toolkit or (0,))[0]) == 12 else ())}
-
-
-def listed(items: Iterable[object], most: int = 3) -> str:
-    """`a, b and c`, or `a, b, c and 4 more`."""
-    words = [str(item) for item in items]
-    if len(words) > most:
-        words[most:] = [f"{len(words) - most} more"]
-    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def size_text(size: int) -> str:
-    unit, name = next((unit, name) for unit, name in _SIZES if size >= unit or unit == 1)
-    return f"{size / unit:.1f} {name}" if unit > 1 else f"{size} bytes"
-
-
-_SIZES = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, ""))
-
-
-def version_text(version: tuple[int, int]) -> str:
-    return f"{version[0]}.{version[1]}"
 
 
 def runtime_of(program: Runtimes, module: Module) -> str:

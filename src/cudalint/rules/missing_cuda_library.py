@@ -6,8 +6,9 @@ from cudalint.binary import Module
 from cudalint.inputs.records import Package
 from cudalint.model.loader import Process
 from cudalint.model.scene import Group, Scene
+from cudalint.phrases import listed
 from cudalint.platform import CudaLibrary
-from cudalint.rules.match import Match, listed
+from cudalint.rules.match import Match
 
 Lacking = dict[tuple[Module, str], tuple[CudaLibrary, Process]]
 
@@ -89,7 +90,7 @@ def _aims_elsewhere(group: Group, process: Process, module: Module, folders: lis
 
     A package with no such path at all is taken to load the library itself before it needs it.
     """
-    entries = module.dynamic.runpath or module.dynamic.rpath
+    entries = module.dynamic.search_path
     if not any("ORIGIN" in entry and "/nvidia/" in entry for entry in entries):
         return False
     searched = set(map(os.path.normpath, process.search.folders(process.chains[module])))

@@ -5,14 +5,15 @@ from cudalint.binary import Binary, Unit
 from cudalint.model.coverage import Coverage
 from cudalint.model.driver import NO_KERNEL_IMAGE, choose
 from cudalint.model.scene import Group, Scene
+from cudalint.phrases import counted
 from cudalint.platform import Gpu
 from cudalint.rules.gpu_failures import Failure, builds_for_single_gpus, failures, gencode_for, names_a_gpu, targets_of
-from cudalint.rules.match import Match, counted
+from cudalint.rules.match import Match
 
 
 def check(scene: Scene) -> Iterator[Match]:
     named = scene.settings.gpus
-    mixed = [binary for binary in (*scene.with_device_code, *scene.direct_needs) if len(binary.target_lists) > 1]
+    mixed = [binary for binary in scene.depended_on if len(binary.target_lists) > 1]
     gpus = named or [gpu for gpu in (platform.known_gpus() if mixed else ()) if any(_divides(b, gpu) for b in mixed)]
     for failure in failures(scene, "no-image", _partly_fails if named else _partly_runs, mixed, gpus):
         binary = failure.binary

@@ -2,8 +2,9 @@ from collections.abc import Iterator
 
 from cudalint import platform
 from cudalint.model.scene import Scene
+from cudalint.phrases import version_text
 from cudalint.rules.gpu_failures import failures, gencode_for, has_stand_in, is_bypassed, targets_of
-from cudalint.rules.match import Match, version_text
+from cudalint.rules.match import Match
 
 
 def check(scene: Scene) -> Iterator[Match]:

@@ -35,7 +35,7 @@ def check(scene: Scene) -> Iterator[Match]:
 def _stub_folders(process: Process, module: Module) -> list[str]:
     """Its search path's entries that lead to the stub, or by their name would on the machine they came from."""
     found = []
-    for entry in module.dynamic.runpath or module.dynamic.rpath:
+    for entry in module.dynamic.search_path:
         for folder in process.search.expand(entry, process.chains[module][0]):
             absent = not os.path.isdir(folder) and os.path.basename(entry.rstrip("/")) == "stubs"
             if absent or _holds_stub(process, folder):

@@ -17,7 +17,7 @@ def check(scene: Scene) -> Iterator[Match]:
                 case = f"{case}-cudadevrt"
             yield Match(case, [(gap.user, _ROLE)], gap.names, errors=errors)
     explained = {name for gap in scene.device_symbol_gaps for name in gap.names}
-    for binary in (*scene.with_device_code, *scene.direct_needs):
+    for binary in scene.depended_on:
         gpus, names = [], set()
         for gpu in scene.settings.gpus:
             outcomes = scene.coverage(binary, gpu.capability).outcomes.values()
