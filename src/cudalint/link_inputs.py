@@ -12,6 +12,7 @@ from glob import glob
 from cudalint.errors import InputError
 from cudalint.findings import Skipped
 from cudalint.formats import elf
+from cudalint.formats.detect import HEAD_BYTES, is_linker_script
 from cudalint.formats.device_code import Toolkit
 from cudalint.formats.link_command import LinkCommand, LinkInput
 from cudalint.formats.source import Source
@@ -87,7 +88,7 @@ def _hidden_from_nvlink(given: LinkInput, command: LinkCommand) -> bool:
 
 def _is_script(path: str) -> bool:
     try:
-        return re.search(rb"\b(GROUP|INPUT|SECTIONS|VERSION)\s*[({]", Source.open(path, path).peek(0, 4096)) is not None
+        return is_linker_script(Source.open(path, path).peek(0, HEAD_BYTES))
     except InputError:
         return False
 

@@ -11,11 +11,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from cudalint.inputs import discover, unpacking
 from cudalint.inputs.records import NO_MATCH, NOT_FOUND
+from cudalint.patterns import path_parts
 
 from .writers import distribution, tar_bytes, write_conda, write_tree, write_wheel, write_zip
 
@@ -278,11 +279,21 @@ def test_temporary_folder_goes_on_ctrl_c(scratch):
     assert list(scratch.iterdir()) == []
 
 
+@pytest.mark.parametrize("write", [write_tree, lambda folder, members: write_wheel(folder, "p", members)])
+def test_a_file_that_is_only_named_like_a_binary_is_listed(tmp_path, write):
+    lost = {"wiped.so.1": bytes(64), "empty.o": b"", "lfs.a": b"version https://git-lfs.github.com/spec/v1"}
+    inputs = found(write(tmp_path, {**lost, "libc.so": b"INPUT(libc.so.6)", "notes.txt": b"", "x.so": binary()}))
+    assert {path_parts(skipped.path)[-1] for skipped in inputs.skipped} == lost.keys()
+    assert len(names(inputs)) == 1
+
+
 @settings(max_examples=200, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     st.sampled_from(["wheel", "conda", "", "gz", "zst"]),
     st.lists(st.tuples(st.integers(0, 2000), st.binary(min_size=1, max_size=4)), min_size=1, max_size=4),
 )
+@example("conda", [(450, b"A")])
+@example("wheel", [(526, b"\0")])
 def test_damaged_packages_raise_nothing(kind, edits):
     members = {"p/x.so": binary("x"), "p/y.so": binary("y")}
     writer = {"wheel": write_wheel, "conda": write_conda}.get(kind)
@@ -292,4 +303,4 @@ def test_damaged_packages_raise_nothing(kind, edits):
         data[start : start + len(patch)] = patch
     Path("a.whl").write_bytes(data)
     inputs = found("a.whl")
-    assert inputs.collections or inputs.skipped or inputs.named or kind == ""
+    assert inputs.collections or inputs.skipped or inputs.named

@@ -6,7 +6,7 @@ from cudalint.binary.module import Module
 from cudalint.binary.object_file import ObjectFile
 from cudalint.errors import ForeignFileError
 from cudalint.formats import elf
-from cudalint.formats.detect import HEAD_BYTES, detect
+from cudalint.formats.detect import HEAD_BYTES, NOT_A_BINARY, detect
 from cudalint.formats.source import Source
 
 
@@ -18,7 +18,7 @@ def open_binary(path: str, name: str) -> Binary:
     head = source.peek(0, HEAD_BYTES)
     kind = detect(head)
     if kind is None:
-        raise ForeignFileError(name, "not an executable, library, object, archive, fatbin, cubin, PTX file or package")
+        raise ForeignFileError(name, NOT_A_BINARY)
     if kind == "archive":
         return Archive(source, path)
     if kind == "pe":

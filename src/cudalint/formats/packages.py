@@ -27,6 +27,7 @@ MEMBERS = 1_000_000
 TAR_HEADER_BYTES = 16 * limits.MIB
 
 _CHUNK = limits.MIB
+_LONGEST_END_RECORD = 22 + 0xFFFF
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _FAULTS: tuple[type[Exception], ...] = (
     *(
@@ -81,13 +82,24 @@ def members(path: str, spend: Spend, expected: bool) -> Iterator[Member]:
         with zipfile.ZipFile(file) as archive:
             if len(archive.infolist()) > MEMBERS:
                 raise LimitError(f"more than {MEMBERS} members")
+            _require_whole_directory(file, len(archive.infolist()))
             parts = [name for name in archive.namelist() if _is_conda_part(name)]
             if not parts or "metadata.json" not in archive.namelist():
                 yield from _zip_members(archive, file, path)
                 return
+            if {part.partition("-")[0] for part in parts} != {"info", "pkg"}:
+                raise zipfile.BadZipFile("a conda package needs both its info and its pkg part")
             for part in sorted(parts):
                 with archive.open(part) as packed:
                     yield from _tar_members(_decompressed(packed, "zstd"), spend, expected=True)
+
+
+def _require_whole_directory(file: IO[bytes], listed: int) -> None:
+    """zipfile does not notice when a damaged entry of the directory swallows those after it."""
+    file.seek(max(0, file.seek(0, io.SEEK_END) - _LONGEST_END_RECORD))
+    end_record = file.read().rpartition(b"PK\5\6")[2]
+    if int.from_bytes(end_record[6:8], "little") not in (listed & 0xFFFF, 0xFFFF):
+        raise zipfile.BadZipFile("its directory lacks some of its members")
 
 
 def _is_conda_part(name: str) -> bool:
@@ -111,11 +123,11 @@ def _decompressed(file: IO[bytes], wrapping: str | None) -> IO[bytes]:
 
 def _zip_members(archive: zipfile.ZipFile, file: IO[bytes], path: str) -> Iterator[Member]:
     for info in archive.infolist():
-        if info.is_dir() or not info.file_size:
+        if info.is_dir() and not info.file_size:
             continue
         if info.flag_bits & 1:
             raise FormatError(f"{info.filename} is encrypted")
-        head = _zip_head(file, info)
+        head = _zip_head(file, info) if info.file_size else b""
         link = head.decode("utf-8", "replace") if stat.S_ISLNK(info.external_attr >> 16) else None
         yield Member(info.filename, info.file_size, head, partial(_zip_chunks, path, info), link, info.CRC)
 

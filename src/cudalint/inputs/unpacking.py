@@ -17,7 +17,7 @@ from cudalint.formats.packages import LimitError, Member, members
 from cudalint.formats.wrapping import PACKAGE_SUFFIXES, wrapping_of
 from cudalint.inputs.exclusion import Exclusion
 from cudalint.inputs.records import InputFile, Progress
-from cudalint.inputs.walk import is_record
+from cudalint.inputs.walk import is_record, unlike_its_name
 
 NESTING = 4
 """Archives within archives, the outermost included."""
@@ -132,7 +132,11 @@ class _Unpacker:
                 package.links[name] = member.link
                 continue
             role = _role(member)
-            if not role and (not wrapping_of(member.head) or f"{package.name}!{name}" in self._exclusion):
+            if not role and (shown := f"{package.name}!{name}") in self._exclusion:
+                continue
+            if not role and not wrapping_of(member.head):
+                if skipped := unlike_its_name(shown, member.head):
+                    package.skipped.append(skipped._replace(unreadable=False))
                 continue
             path = os.path.join(self._folder, f"member{next(self._numbers)}")
             if member.checksum is None:

@@ -7,7 +7,7 @@ from collections import deque
 
 from cudalint.errors import cause_of
 from cudalint.findings import Skipped
-from cudalint.formats.detect import HEAD_BYTES, detect
+from cudalint.formats.detect import HEAD_BYTES, NOT_A_BINARY, detect, is_linker_script
 from cudalint.formats.source import OPEN_FLAGS
 from cudalint.formats.wrapping import PACKAGE_SUFFIXES, wrapping_of
 from cudalint.inputs.exclusion import Exclusion
@@ -60,7 +60,9 @@ def unlike_its_name(name: str, head: bytes) -> Skipped | None:
         return Skipped(name, "a Git LFS pointer, not the file itself", unreadable=is_package)
     if is_package:
         return Skipped(name, "not a zip or tar archive" if head else "empty file")
-    return None if head else Skipped(name, "empty file", unreadable=False)
+    if is_linker_script(head):
+        return None
+    return Skipped(name, NOT_A_BINARY if head else "empty file", unreadable=False)
 
 
 class Walker:
