@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import filterfalse
+from functools import partial
+from itertools import chain, filterfalse
 
+from cudalint import platform
 from cudalint.binary import Archive, Binary, Module, ObjectFile
 from cudalint.binary.unit import read_code
 from cudalint.errors import InputError
@@ -15,10 +17,10 @@ from cudalint.inputs.records import InputFile, Inputs, Progress
 from cudalint.model import programs, providers
 from cudalint.model.linker import Input, Link
 from cudalint.model.loader import Process
-from cudalint.model.runtime import DRIVER, Runtimes
+from cudalint.model.runtime import DRIVER
 from cudalint.model.scene import Group, Scene
 from cudalint.model.search import LibrarySearch
-from cudalint.rules.engine import run_rules
+from cudalint.rules.engine import run_rules, selected_checks
 from cudalint.settings import Settings
 from cudalint.sources import add_source_lines
 from cudalint.workspace import Workspace, read_ahead
@@ -46,7 +48,7 @@ def analyse_link(words: Sequence[str], settings: Settings) -> Analysis:
         libraries = [library for library in link.libraries if not library.is_stub_driver]
         search.named = programs.by_library_name(libraries)
         processes = programs.named_processes(libraries, [], search, settings) if command.host_link else ()
-        return Scene(settings, own, [], list(map(Runtimes, processes)), [link]), limits
+        return Scene(settings, own, [], processes, [link]), limits
 
     return _judge(workspace, build, None)
 
@@ -59,7 +61,7 @@ def _judge(
         while True:
             try:
                 scene, skipped = build()
-                read_ahead(scene.binaries, meanwhile=scene.bind_symbols)
+                read_ahead(scene.binaries, meanwhile=partial(_prepare, scene))
                 findings = run_rules(scene, progress)
                 findings = add_source_lines(findings, {binary.name: binary for binary in workspace.binaries})
                 checked = [CheckedFile(b.name, b.kind, len(b.units), len(b.kernels)) for b in scene.binaries]
@@ -72,6 +74,13 @@ def _judge(
     finally:
         read_code.cache_clear()
         close_files()
+
+
+def _prepare(scene: Scene) -> None:
+    """What the rules will need, and that needs nothing of the device code."""
+    scene.bind_symbols()
+    selected_checks(scene.settings)
+    platform.known_gpus()
 
 
 def _file_scene(inputs: Inputs, workspace: Workspace, settings: Settings, progress: Progress | None) -> Scene:
@@ -98,11 +107,11 @@ def _file_scene(inputs: Inputs, workspace: Workspace, settings: Settings, progre
     answering = programs.by_library_name(() if settings.separate else loadable)
     search.named = answering | programs.by_library_name(preloaded)
     search.nearby = programs.by_library_name(module for module in _modules(members) if not module.is_stub_driver)
-    processes = [
-        *programs.named_processes(loadable, preloaded, search, settings),
-        *programs.collection_processes(_modules(members), preloaded, search, settings),
-    ]
-    return Scene(settings, named, groups, list(map(Runtimes, processes)), links)
+    processes = chain(
+        programs.named_processes(loadable, preloaded, search, settings),
+        programs.collection_processes(_modules(members), preloaded, search, settings),
+    )
+    return Scene(settings, named, groups, processes, links)
 
 
 def _modules(binaries: Iterable[Binary]) -> list[Module]:

@@ -8,11 +8,11 @@ deliver, because it failed or could not be made, is computed here, where its err
 from __future__ import annotations
 
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import NoReturn, TypeVar
+from contextlib import ExitStack, closing, suppress
+from itertools import chain
+from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -55,48 +55,29 @@ def _usable_cores() -> int:
 def _shared_out(
     work: Callable[[Item], Result], items: Sequence[Item], workers: int, meanwhile: Callable[[], object]
 ) -> dict[int, Result]:
-    import pickle
-
-    assert sys.platform == "linux"
-
     # Each byte in this pipe is the ticket for one batch, and goes to whoever is free.
     tickets, dispenser = os.pipe()
-    batches = min(len(items), _BATCHES)
-    os.write(dispenser, bytes(range(batches)))
+    count = min(len(items), _BATCHES)
+    os.write(dispenser, bytes(range(count)))
     os.close(dispenser)
 
-    def take() -> Iterator[tuple[int, Result]]:
+    def batches() -> Iterator[dict[int, Result]]:
         while ticket := os.read(tickets, 1):
-            for index in range(ticket[0] * len(items) // batches, (ticket[0] + 1) * len(items) // batches):
-                yield index, work(items[index])
+            first, end = (number * len(items) // count for number in (ticket[0], ticket[0] + 1))
+            yield {index: work(items[index]) for index in range(first, end)}
 
-    def serve(reply: int) -> NoReturn:
-        try:
-            with open(reply, "wb") as pipe:
-                pipe.write(pickle.dumps(dict(take())))
-            os._exit(0)
-        finally:
-            os._exit(1)
+    from cudalint.workers import Worker
 
-    children: dict[int, int] = {}
-    try:
+    results: dict[int, Result] = {}
+    with ExitStack() as cleanup:
+        cleanup.callback(os.close, tickets)
+        others: list[Worker[dict[int, Result]]] = []
         with suppress(OSError):
             for _ in range(workers - 1):
-                replies, reply = os.pipe()
-                try:
-                    children[os.fork() or serve(reply)] = replies
-                finally:
-                    os.close(reply)
+                others.append(cleanup.enter_context(closing(Worker(batches()))))
         meanwhile()
-        results = dict(take())
-        for replies in children.values():
-            with open(replies, "rb", closefd=False) as pipe, suppress(EOFError, pickle.UnpicklingError):
-                results.update(pickle.loads(pipe.read()))
-        return results
-    finally:
-        os.close(tickets)
-        for child, replies in children.items():
-            os.close(replies)
-            with suppress(ProcessLookupError, ChildProcessError):
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
+        # Taking in the others' results between batches leaves little to do at the end, when all would wait.
+        for own in chain(batches(), [None]):
+            for batch in chain([own or {}], *(other.received(to_end=own is None) for other in others)):
+                results.update(batch)
+    return results

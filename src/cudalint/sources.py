@@ -82,7 +82,7 @@ def _unit_lines(unit: Unit, kernels: Set[str]) -> Iterator[tuple[str, SourceLine
         if image.kind == "cubin":
             yield from _dwarf_lines(elf.Elf(code), kernels)
         else:
-            yield from _ptx_lines(code.read(0, code.size), kernels)
+            yield from _ptx_lines(code.whole(), kernels)
 
 
 def _dwarf_lines(file: elf.Elf, symbols: Set[str]) -> Iterator[tuple[str, SourceLine]]:

@@ -34,9 +34,9 @@ class HostFile(Binary):
         self.elf = file
         self.machine = file.header.machine
 
-    @property
+    @cached_property
     def has_device_code(self) -> bool:
-        return not self.elf.by_name.keys().isdisjoint((WRAPPER_SECTION, ".nv_fatbin", _RELOCATABLE_SECTION))
+        return any(map(self.elf.sections_named, (WRAPPER_SECTION, ".nv_fatbin", _RELOCATABLE_SECTION)))
 
     def _pointee(self, section: elf.Section, offset: int, stored: int) -> tuple[elf.Section, int] | None:
         """Where the pointer at `offset` in `section` leads: a section, and an offset in it."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Set
+from itertools import chain
 from typing import NamedTuple
 
 from cudalint.binary import nvidia_code
@@ -164,21 +166,27 @@ class Module(HostFile):
     @property
     def shared_stubs(self) -> list[list[Copy]]:
         """The kernels of each stub that several units register: the linker keeps one copy of a template's stub."""
-        addresses = [address for unit in self.units for address in unit.registration.kernels.values()]
-        repeated = len(addresses) != len(set(addresses))
-        return [copies for copies in self.stubs.values() if len(copies) > 1] if repeated else []
+        counts = Counter(chain.from_iterable(unit.registration.kernels.values() for unit in self.units))
+        repeated = {address for address, count in counts.items() if count > 1}
+        registered = (
+            (unit, [pair for pair in unit.registration.kernels.items() if pair[1] in repeated])
+            for unit in self.units
+            if not repeated.isdisjoint(unit.registration.kernels.values())
+        )
+        return list(self._by_host_address(registered).values())
 
     @property
     def interposable_kernels(self) -> list[str]:
         """The kernels whose stubs it would take from an earlier module that has one of the same name."""
         if self.is_executable or self.dynamic.symbolic:
             return []
+        units = [unit for unit in self.units if unit.registration.through_slots and not unit.is_device_runtime]
+        slots = self.dynamic.slots if units else {}
         return [
             name
-            for unit in self.units
-            if unit.registration.through_slots and not unit.is_device_runtime
+            for unit in units
             for name, address in unit.registration.kernels.items()
-            if (number := self.slot_symbol(address)) and not self.dynamic.symbols[number].visibility
+            if address in slots and not self.dynamic.symbols[slots[address]].visibility
         ]
 
     def kernel_at(self, address: int) -> Copy | None:

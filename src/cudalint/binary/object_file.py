@@ -11,6 +11,7 @@ from cudalint.lazy import cached_property
 # These count from the end of their instruction, so their addend is 4 short of the address.
 _X86_RELATIVE = (2, 4, 9, 41, 42)
 _CALLS = (2, 4, 41, 282, 283)  # On x86-64, then on AArch64.
+_LTO_SYMBOLS = ".gnu.lto_.symtab"
 _REGISTER_KERNEL = "__cudaRegisterFunction"
 _REGISTER_VARIABLE = ("__cudaRegisterVar", "__cudaRegisterManagedVar")
 
@@ -39,12 +40,9 @@ class ObjectFile(HostFile):
     @cached_property
     def uses_host_lto(self) -> bool:
         """Whether nvcc made it with -flto, which keeps the fatbin as assembler text until the link."""
-        tables = [section for name, section in self.elf.by_name.items() if name.startswith(".gnu.lto_.symtab")]
+        sections = self.elf.by_name if self.elf.mentions(_LTO_SYMBOLS) else {}
+        tables = [section for name, section in sections.items() if name.startswith(_LTO_SYMBOLS)]
         return any(b"__cudaRegister" in self.elf.data(table) for table in tables[:8])
-
-    @property
-    def has_device_code(self) -> bool:
-        return super().has_device_code or self.uses_host_lto
 
     def _target(self, relocation: elf.Relocation) -> tuple[elf.Section, int] | None:
         symbol = self.elf.symbols[relocation.symbol]

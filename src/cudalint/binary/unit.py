@@ -49,7 +49,7 @@ NOTHING_REGISTERED = Registration({}, {})
 
 
 def targets_in(images: Iterable[Image]) -> Targets:
-    return tuple((image.kind, image.arch, image.suffix, image.version) for image in images)
+    return tuple([image[:4] for image in images])
 
 
 def source_file_of(module_id: str) -> str:

@@ -9,6 +9,7 @@ from itertools import islice
 
 from cudalint.formats import elf, sass
 from cudalint.formats.device_code import Toolkit, Variable
+from cudalint.formats.scanning import find
 from cudalint.formats.source import Source, text
 from cudalint.lazy import cached_property
 
@@ -42,7 +43,7 @@ def _section_names(pieces: Iterable[bytes]) -> Iterator[bytes]:
         if not number and not piece.startswith(_FIRST_NAME, elf.HEADER_BYTES):
             return
         names = unfinished + piece[0 if number else elf.HEADER_BYTES + 1 :]
-        if (end := names.find(_FIRST_NAME)) >= 0:
+        if (end := find(names, _FIRST_NAME, 0, len(names))) >= 0:
             yield from (names[: end + 1], b"")
             return
         if (cut := names.rfind(0)) <= 0:
@@ -52,7 +53,12 @@ def _section_names(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _named_after(prefix: bytes, names: bytes) -> list[str]:
-    return [part.partition("\0")[0] for part in text(names).split(text(prefix))[1:]]
+    found = []
+    end, size, skip = 0, len(names), len(prefix)
+    while end >= 0 and (at := find(names, prefix, end, size)) >= 0:
+        end = names.find(0, at + skip)
+        found.append(names[at + skip : end if end >= 0 else size])
+    return text(b"\0".join(found)).split("\0") if found else []
 
 
 def kernels_from_start(pieces: Iterable[bytes]) -> frozenset[str] | None:
@@ -108,7 +114,7 @@ class Cubin:
 
     @property
     def debug(self) -> bool:
-        return b"\0.nv_debug_info_reg_sass\0" in self.elf.section_names.data
+        return self.elf.mentions("\0.nv_debug_info_reg_sass\0")
 
     def _symbols_of_kind(self, *kinds: int) -> list[elf.Symbol]:
         table = self.elf.symbols

@@ -73,7 +73,7 @@ class LineTable:
     def _section(self, name: str) -> Source:
         if name not in self._sections:
             section = self._elf.by_name.get(name)
-            contents = self._elf.contents(section) if section else Source(b"", self._elf.source.name)
+            contents = self._elf.contents(section)
             compressed = section and section.flags & _SHF_COMPRESSED
             self._sections[name] = _decompress(contents) if compressed else contents
         return self._sections[name]
@@ -85,7 +85,7 @@ class LineTable:
             raise table.error("its line table is too large to search")
         if not self._unlinked:
             return table
-        data = bytearray(table.read(0, table.size))
+        data = bytearray(table.whole())
         number = self._elf.number_of[self._elf.by_name[LINE_SECTION]]
         for offset, _, symbol, addend in self._elf.relocations_for(number):
             width = 8 if data[offset - len(_SET_ADDRESS) : offset] == _SET_ADDRESS else 4

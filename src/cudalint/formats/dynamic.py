@@ -56,7 +56,7 @@ class Dynamic:
     def __init__(self, file: Elf) -> None:
         self._elf = file
         section = file.section_of_type(elf.SHT_DYNAMIC)
-        entries = words("Q", file.contents(section).peek(0, 1 << 20) if section else b"")
+        entries = words("Q", file.contents(section).peek(0, 1 << 20))
         tags = entries[0::2]
         self._entries = list(zip(tags[: tags.index(0) if 0 in tags else None], entries[1::2], strict=False))
         self._tags = dict(self._entries)
@@ -174,8 +174,7 @@ class Dynamic:
 
     @cached_property
     def _version_numbers(self) -> array[int]:
-        section = self._elf.section_of_type(_SHT_VERSYM)
-        return words("H", self._elf.data(section) if section else b"")
+        return words("H", self._elf.data(self._elf.section_of_type(_SHT_VERSYM)))
 
     @cached_property
     def defined_versions(self) -> dict[int, Version]:
@@ -228,6 +227,7 @@ class Dynamic:
             if table.flags & elf.SHF_ALLOC
         ][:4]
 
+    @cached_property
     def _symbol_relocations(self) -> tuple[array[int], array[int], array[int]]:
         """Their addresses, types and symbol numbers."""
         data = b"".join(
@@ -246,7 +246,7 @@ class Dynamic:
 
         A file's use of its own symbol can be interposed only if it goes through one of these.
         """
-        addresses, _, symbols = self._symbol_relocations()
+        addresses, _, symbols = self._symbol_relocations
         slots = dict(compress(zip(addresses, symbols, strict=False), symbols))
         for address in self.copies:
             slots.pop(address, None)
@@ -255,7 +255,7 @@ class Dynamic:
     @cached_property
     def copies(self) -> dict[int, int]:
         """The same for the library variables of which an executable gets a copy of its own."""
-        addresses, types, symbols = self._symbol_relocations()
+        addresses, types, symbols = self._symbol_relocations
         copy = _COPY.get(self._elf.header.machine, 0)
         return {addresses[index]: symbols[index] for index in elf.positions(types, copy)} if copy else {}
 

@@ -5,9 +5,12 @@ from __future__ import annotations
 import struct
 from array import array
 from collections.abc import Iterable
+from itertools import compress
+from operator import add
 from typing import NamedTuple
 
 from cudalint import limits
+from cudalint.formats.scanning import occurrences
 from cudalint.formats.source import Source, text
 from cudalint.lazy import cached_property
 
@@ -121,25 +124,26 @@ class SymbolTable:
     """Decodes only the symbols that are asked for: real tables hold a hundred thousand."""
 
     def __init__(self, elf: Elf, section: Section | None) -> None:
-        self._elf = elf
-        self._section = section
+        # It keeps no reference to `elf`: in a cycle, an unpacked image would wait for the garbage collector.
+        self._source = elf.source
         elf.require_few(section.size // _SYMBOL.size if section else 0, "symbols")
-        self._data = elf.data(section) if section else b""
+        self._data = elf.data(section)
         self.count = len(self._data) // _SYMBOL.size
         self._data = self._data[: self.count * _SYMBOL.size]
+        self._name_table = elf.contents(elf[section.link] if section else None)
+        self._long_numbers_table = elf.contents(elf.section_of_type(SHT_SYMTAB_SHNDX))
 
     @cached_property
     def _names(self) -> Strings:
-        return self._elf.strings(self._section.link if self._section else 0)
+        return Strings(self._name_table.whole("a section"), self._source)
 
     @cached_property
     def _long_section_numbers(self) -> array[int]:
-        section = self._elf.section_of_type(SHT_SYMTAB_SHNDX)
-        return words("I", self._elf.data(section) if section else b"")
+        return words("I", self._long_numbers_table.whole("a section"))
 
     def __getitem__(self, number: int) -> Symbol:
         if number >= self.count:
-            raise self._elf.source.error(f"corrupt: symbol {number} is used, but there are {self.count}")
+            raise self._source.error(f"corrupt: symbol {number} is used, but there are {self.count}")
         return self._symbol(number, self._names[self._name_offsets[number]])
 
     def _symbol(self, number: int, name: str) -> Symbol:
@@ -188,12 +192,10 @@ class SymbolTable:
 
 
 def positions(values: array[int], wanted: int) -> list[int]:
-    found = [-1]
-    try:
-        while True:
-            found.append(values.index(wanted, found[-1] + 1))
-    except ValueError:
-        return found[1:]
+    """Searching the bytes is far quicker than `array.index`, which makes an object of each value."""
+    size = values.itemsize
+    found = occurrences(values.tobytes(), wanted.to_bytes(size, "little")) if 0 <= wanted < 256**size else ()
+    return [at // size for at in found if not at % size]
 
 
 def is_supported(head: bytes) -> bool:
@@ -271,16 +273,22 @@ class Elf:
     def number_of(self) -> dict[Section, int]:
         return {section: number for number, section in reversed(list(enumerate(self.sections)))}
 
+    def mentions(self, text: str) -> bool:
+        """Whether any section's name may hold this. A quick no spares decoding a C++ object's thousands."""
+        return text.encode() in self.section_names.data
+
     def sections_named(self, name: str) -> list[Section]:
         """An object file may have several of one name."""
-        first = self.by_name.get(name)
+        first = self.by_name.get(name) if self.mentions(name) else None
         return [section for section in self.sections if section.name_offset == first.name_offset] if first else []
 
     def require_complete(self) -> None:
         """Tools such as patchelf leave the section table in mid-file, where truncation does not reach it."""
-        stored = [section for section in self.sections if section.type != SHT_NOBITS]
-        self.source.require(0, max((s.offset + s.size for s in stored), default=0), "a section")
-        self.require_apart(sum(section.size for section in stored), "sections")
+        fields = words("Q", self._table)
+        stored = list(map(SHT_NOBITS.__ne__, self._types))
+        offsets, sizes = (list(compress(fields[column::8], stored)) for column in (3, 4))
+        self.source.require(0, max(map(add, offsets, sizes), default=0), "a section")
+        self.require_apart(sum(sizes), "sections")
         header = self.header
         self.source.require(header.segments_offset, header.segment_count * header.segment_size, "the segment table")
 
@@ -310,14 +318,13 @@ class Elf:
     def section_of_type(self, type: int) -> Section | None:
         return self[self._types.index(type)] if type in self._types else None
 
-    def contents(self, section: Section) -> Source:
-        if section.type == SHT_NOBITS:
+    def contents(self, section: Section | None) -> Source:
+        if section is None or section.type == SHT_NOBITS:
             return Source(b"", self.source.name)
         return self.source.slice(section.offset, section.size, "a section")
 
-    def data(self, section: Section) -> bytes:
-        contents = self.contents(section)
-        return contents.read(0, contents.size, "a section")
+    def data(self, section: Section | None) -> bytes:
+        return self.contents(section).whole("a section")
 
     def strings(self, section_number: int) -> Strings:
         if section_number not in self._strings:

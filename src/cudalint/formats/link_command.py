@@ -284,7 +284,7 @@ class _Parser:
             self._bytes_left -= source.size
             if self._bytes_left < 0:
                 raise source.error(f"the response files hold more than {limits.RESPONSE_BYTES} bytes")
-            return _words_of(source.read(0, source.size).decode("utf-8-sig", "surrogateescape"), path)
+            return _words_of(source.whole().decode("utf-8-sig", "surrogateescape"), path)
         except InputError as error:
             raise UsageError(str(error)) from error
 

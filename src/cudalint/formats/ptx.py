@@ -53,7 +53,7 @@ def read_header(source: Source) -> Header:
 class Ptx:
     def __init__(self, source: Source, toolkit: Toolkit | None) -> None:
         self._source = source
-        self._text = source.read(0, source.size, "a PTX image")
+        self._text = source.whole("a PTX image")
         self.toolkit = toolkit
 
     def require_complete(self) -> None:

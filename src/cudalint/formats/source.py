@@ -14,6 +14,7 @@ from typing import Any
 
 from cudalint import limits
 from cudalint.errors import InputError, cause_of
+from cudalint.formats import scanning
 
 _OPEN_FILES_PER_THREAD = 24
 _CHANGED = "changed while it was being read"
@@ -136,6 +137,9 @@ class Source:
             raise self.error(_CHANGED)
         return data
 
+    def whole(self, what: str = "data") -> bytes:
+        return self.read(0, self.size, what)
+
     def peek(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes; fewer at the end."""
         return self.read(offset, min(size, self.size - offset)) if offset < self.size else b""
@@ -147,8 +151,8 @@ class Source:
         """Like `bytes.find`, holding little of the file at a time."""
         step = 4096
         while start < self.size:
-            found = self.peek(start, step + len(needle) - 1).find(needle)
-            if found >= 0:
+            piece = self.peek(start, step + len(needle) - 1)
+            if (found := scanning.find(piece, needle, 0, len(piece))) >= 0:
                 return start + found
             start += step
             step = min(step * 4, limits.MIB)

@@ -12,6 +12,7 @@ from itertools import accumulate
 
 from cudalint.formats.elf import words
 from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL, Reference
+from cudalint.formats.scanning import occurrences
 
 _RIP = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
 # A pattern that opens with a set of bytes is searched for twice as fast, hence the look-behinds.
@@ -63,8 +64,7 @@ def references_to(code: bytes, address: int, targets: Set[int], fixed: bool) -> 
         halves = {(page - lowest - step) & 0xFFFF for page in pages for step in (0, 1, 2)}
         for half in halves | pages if fixed else halves:
             needle = (half & 0xFFFF).to_bytes(2, "little")
-            at = max(start, 4) - 1
-            while (at := code.find(needle, at + 1, start + _WINDOW + 1)) >= 0:
+            for at in occurrences(code, needle, max(start, 4), start + _WINDOW + 1):
                 site = at - 2
                 operand = int.from_bytes(code[site : site + 4], "little", signed=True)
                 if (target := address + site + 4 + operand) in targets:

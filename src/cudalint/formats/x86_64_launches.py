@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cudalint.formats.references import CALL, SLOT_CALL, Reference
+from cudalint.formats.scanning import find, occurrences
 
 # Patterns are compiled where they are used: few checks get that far, and all would pay at start-up.
 _RESULT_TESTED = rb"(?s)\x85\xc0.{0,24}?(?:([\x74\x75])(.)|\x0f([\x84\x85])(.{4}))"
@@ -46,9 +47,8 @@ def null_launches(code: bytes, address: int) -> Iterator[Reference]:
     nvcc makes that the stub of a template kernel that its device passes did not instantiate.
     """
     for needle in _EMPTY_DIMENSIONS:
-        at = -1
-        while (at := code.find(needle, at + 1)) >= 0:
-            if code.find(_PUSH_ZERO, max(0, at - _REACH), at + _REACH) < 0:
+        for at in occurrences(code, needle):
+            if find(code, _PUSH_ZERO, max(0, at - _REACH), at + _REACH) < 0:
                 continue
             call = re.compile(_CALL).search(code, at, at + _REACH)
             setup = code[max(0, call.start() - _REACH) : call.start()] if call else b""

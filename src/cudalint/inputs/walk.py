@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections import deque
+from typing import Literal
 
 from cudalint.errors import cause_of
 from cudalint.findings import Skipped
@@ -12,13 +13,16 @@ from cudalint.formats.source import OPEN_FLAGS
 from cudalint.formats.wrapping import PACKAGE_SUFFIXES, wrapping_of
 from cudalint.inputs.exclusion import Exclusion
 from cudalint.inputs.records import InputFile, Progress
+from cudalint.parallel import in_parallel
 
 # Version control, bytecode, and the programs with which build systems try out the compiler.
 _NOT_PRODUCTS = re.compile(
     r"(?:^|[/\\])(?:\.git|\.hg|\.svn|__pycache__|meson-private|CMakeFiles[/\\](?:\d[^/\\]*|CMakeTmp|CMakeScratch))$"
 )
 _BINARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|o|a|pyd|dll|cubin|fatbin)$")
-_PROGRESS_STEP = 500
+_LONGEST_SUFFIX = 24
+_PROGRESS_STEP = 30_000
+_COST_OF_A_FILE = 4096  # Opening one takes about as long as unpacking this many bytes.
 SITE_FOLDERS = ("site-packages", "dist-packages")
 
 
@@ -54,7 +58,7 @@ def read_head(path: str) -> bytes:
 def unlike_its_name(name: str, head: bytes) -> Skipped | None:
     """For a file that is neither binary nor archive: why its name should not pass for a checked one."""
     is_package = name.endswith(PACKAGE_SUFFIXES)
-    if not is_package and not _BINARY_NAME.search(name):
+    if not is_package and not _BINARY_NAME.search(name[-_LONGEST_SUFFIX:]):
         return None
     if head.startswith(b"version https://git-lfs"):
         return Skipped(name, "a Git LFS pointer, not the file itself", unreadable=is_package)
@@ -78,10 +82,15 @@ class Walker:
         tree = Tree(top, os.path.realpath(top))
         shown = "" if os.path.normpath(top) == "." else os.path.normpath(top)
         files = self._list(InputFile(tree.root, shown), top)
-        for number, file in enumerate(files):
-            if self._progress and number % _PROGRESS_STEP == 0:
-                self._progress("Scanning", number, len(files))
-            self._sort_into(tree, file)
+        for start in range(0, len(files), _PROGRESS_STEP):
+            if self._progress:
+                self._progress("Scanning", start, len(files))
+            step = files[start : start + _PROGRESS_STEP]
+            for file, found in zip(step, in_parallel(_identify, step, _COST_OF_A_FILE * len(step)), strict=True):
+                if isinstance(found, Skipped):
+                    self._skipped += [found] if file.name not in self._exclusion else []
+                elif found:
+                    {"binary": tree.binaries, "archive": tree.archives, "record": tree.records}[found].append(file)
         return tree
 
     def _list(self, top: InputFile, label: str) -> list[InputFile]:
@@ -131,23 +140,21 @@ class Walker:
             if not os.path.join(top, "").startswith(os.path.join(target, "")):
                 pending.appendleft(InputFile(target, link.name))
 
-    def _sort_into(self, tree: Tree, file: InputFile) -> None:
-        if file.path.endswith(("METADATA", ".json")) and is_record(file.path):
-            tree.records.append(file)
-            return
-        try:
-            head = read_head(file.path)
-        except FileNotFoundError:  # A running build has removed it.
-            return
-        except OSError as error:
-            if file.name not in self._exclusion:
-                self._skipped.append(Skipped(file.name, cause_of(error)))
-            return
-        if detect(head):
-            tree.binaries.append(file)
-        elif wrapping_of(head):
-            tree.archives.append(file)
-        elif (skipped := unlike_its_name(file.name, head)) and file.name not in self._exclusion:
-            # Installed packages keep broken archives as test data.
-            is_data = any(folder in file.path for folder in SITE_FOLDERS)
-            self._skipped.append(skipped._replace(unreadable=False) if is_data else skipped)
+
+def _identify(file: InputFile) -> Literal["binary", "archive", "record"] | Skipped | None:
+    if file.path.endswith(("METADATA", ".json")) and is_record(file.path):
+        return "record"
+    try:
+        head = read_head(file.path)
+    except FileNotFoundError:  # A running build has removed it.
+        return None
+    except OSError as error:
+        return Skipped(file.name, cause_of(error))
+    if detect(head):
+        return "binary"
+    if wrapping_of(head):
+        return "archive"
+    skipped = unlike_its_name(file.name, head)
+    # Installed packages keep broken archives as test data.
+    is_data = skipped is not None and any(folder in file.path for folder in SITE_FOLDERS)
+    return skipped._replace(unreadable=False) if skipped and is_data else skipped

@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Literal, NamedTuple
 
 from cudalint.binary import Module
@@ -44,8 +45,8 @@ class Scope:
     def index(self, length: int) -> dict[int, int]:
         """For each symbol hash in the first `length` modules or more, the first position that has it."""
         for position in range(self._indexed, length):
-            new = set(self.modules[position].dynamic.hashes[1]).difference(self._first_with_hash)
-            self._first_with_hash.update(dict.fromkeys(new, position))
+            # Exhausting a `map` keeps the loop over a hundred thousand hashes out of Python.
+            deque(map(self._first_with_hash.setdefault, self.modules[position].dynamic.hashes[1], repeat(position)), 0)
         self._indexed = max(self._indexed, length)
         return self._first_with_hash
 

@@ -22,7 +22,7 @@ _SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|util|stdc\+\+|c\+\+(abi)?|
 
 def library_of(symbol: str) -> str | None:
     """The name to give to -l."""
-    match = _API.fullmatch(symbol)
+    match = None if symbol.startswith("_Z") else _API.fullmatch(symbol)
     if match is None or match.lastgroup is None:
         return None
     return match["other"] or match.lastgroup.replace("_", "-")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cudalint.binary import Binary, Module
@@ -30,21 +30,26 @@ class Scene:
         settings: Settings,
         named: Sequence[Binary],
         groups: Sequence[Group],
-        programs: Sequence[Runtimes],
+        processes: Iterable[Process],
         links: Sequence[Link],
     ) -> None:
         self.settings = settings
         self.named = dict.fromkeys(named).keys()
         self.groups = groups
-        self.programs = programs
-        """One for each process."""
+        self._processes = processes
         self.links = links
         self.group_of = {binary: group for group in groups for binary in group.binaries if binary not in self.named}
         self.binaries = list(dict.fromkeys([*named, *self.group_of]))
         """What is being checked. Dependencies that were only found are not among them."""
         self.checked = {*self.binaries, *(part for binary in self.binaries for part in binary.parts)}
+        self._imports: dict[tuple[Module, object], list[str]] = {}
         self._alternatives: dict[Binary, list[Binary]] = {}
         self._coverage: dict[tuple[Binary, int], Coverage] = {}
+
+    @cached_property
+    def programs(self) -> list[Runtimes]:
+        """One for each process."""
+        return list(map(Runtimes, self._processes))
 
     @cached_property
     def with_device_code(self) -> list[Binary]:
@@ -76,7 +81,7 @@ class Scene:
         return (module for program in self.programs_with(binary) for module in program.process.chains)
 
     def bind_symbols(self) -> None:
-        """Do the loader's share of the work now. It needs nothing of the device code."""
+        """Do the loader's share of the work now."""
         for program, module in self.modules():
             program.imports_of_device_code(module)
             if module.has_device_code:
@@ -106,15 +111,20 @@ class Scene:
                 gaps += device_symbol_gaps.in_module(module, self.loaded_with(module))
         return gaps
 
-    def unresolved(self, process: Process, module: Module, wanted: Callable[[str], bool]) -> list[str]:
+    def _imports_where(self, module: Module, wanted: Callable[[str], object]) -> list[str]:
+        """Remembered, since one library is in many processes."""
+        if (module, wanted) not in self._imports:
+            self._imports[module, wanted] = list(filter(wanted, module.dynamic.imports))
+        return self._imports[module, wanted]
+
+    def unresolved(self, process: Process, module: Module, wanted: Callable[[str], object]) -> list[str]:
         """Those of a module's imports that nothing defines: neither its process nor a link that is yet to run."""
-        symbols = module.dynamic.symbols
+        dynamic = module.dynamic
         return [
             name
-            for name, number in module.dynamic.imports.items()
-            if wanted(name)
-            and symbols[number].binding != elf.STB_WEAK
-            and process.bind(module, number) is None
+            for name in self._imports_where(module, wanted)
+            if dynamic.symbols[dynamic.imports[name]].binding != elf.STB_WEAK
+            and process.bind(module, dynamic.imports[name]) is None
             and not any(link.offers_to_libraries(name) for link in self.links)
         ]
 

@@ -11,7 +11,7 @@ from cudalint.rules.match import Match
 
 def check(scene: Scene) -> Iterator[Match]:
     for program, module in scene.modules():
-        if names := scene.unresolved(program.process, module, lambda name: name.startswith(WRAPPER_SYMBOL)):
+        if names := scene.unresolved(program.process, module, _is_wrapper):
             unseen = providers.could_define_anything(program.process.not_found_for(module))
             match = _match("perhaps" if unseen else "library", module, names)
             yield match._replace(symptom="link-error" if scene.links_a_program else None)
@@ -19,11 +19,15 @@ def check(scene: Scene) -> Iterator[Match]:
         yield from _in_link(link)
 
 
+def _is_wrapper(symbol: str) -> bool:
+    return symbol.startswith(WRAPPER_SYMBOL)
+
+
 def _in_link(link: Link) -> Iterator[Match]:
     command = link.command
     if command and (not command.host_link or command.partial or providers.could_define_anything(link.not_found)):
         return
-    names = {name: file for name, file in link.undefined.items() if name.startswith(WRAPPER_SYMBOL)}
+    names = {name: file for name, file in link.undefined.items() if _is_wrapper(name)}
     if "libcudadevrt.so" in link.not_found or "libcudadevrt.a" in link.not_found or not link.has_loose_objects:
         names = {name: file for name, file in names.items() if not is_device_runtime(name)}
     if not names or (len(link.objects) == 1 and not command):

@@ -1,6 +1,6 @@
 """Runs the rules, and words their matches from their pages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 
 from cudalint.binary import Module
@@ -11,16 +11,22 @@ from cudalint.names import phrase
 from cudalint.phrases import listed
 from cudalint.rules.catalogue import page, rule_names
 from cudalint.rules.match import Match
+from cudalint.settings import Settings
+
+
+def selected_checks(settings: Settings) -> dict[str, Callable[[Scene], Iterable[Match]]]:
+    names = [name for name in rule_names() if settings.rules is None or name in settings.rules]
+    return {name: import_module(f"cudalint.rules.{name.replace('-', '_')}").check for name in names}
 
 
 def run_rules(scene: Scene, progress: Progress | None = None) -> list[Finding]:
     """Worst first. A fault that several processes share is reported once."""
-    names = [name for name in rule_names() if scene.settings.rules is None or name in scene.settings.rules]
+    checks = selected_checks(scene.settings)
     findings: dict[object, Finding] = {}
-    for done, name in enumerate(names):
+    for done, (name, check) in enumerate(checks.items()):
         if progress:
-            progress("Checking", done, len(names))
-        for finding in _findings(name, scene):
+            progress("Checking", done, len(checks))
+        for finding in _findings(name, check(scene), scene):
             paths = tuple(location.path for location in finding.locations)
             findings.setdefault((name, finding.message, paths, finding.symbols), finding)
     return sorted(
@@ -28,8 +34,7 @@ def run_rules(scene: Scene, progress: Progress | None = None) -> list[Finding]:
     )
 
 
-def _findings(rule: str, scene: Scene) -> Iterator[Finding]:
-    matches = import_module(f"cudalint.rules.{rule.replace('-', '_')}").check(scene)
+def _findings(rule: str, matches: Iterable[Match], scene: Scene) -> Iterator[Finding]:
     for match in _one_for_alternatives(matches, scene):
         case = page(rule).cases[match.case]
         # A dependency that was only found is reported only where it makes the process fail.

@@ -1,6 +1,7 @@
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
+from itertools import chain
 
-from cudalint.binary import Binary, Module
+from cudalint.binary import Binary
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
 
@@ -8,33 +9,27 @@ from cudalint.rules.match import Match
 def check(scene: Scene) -> Iterator[Match]:
     for link in scene.links:
         if link.undefined and (link.command is None or link.command.host_link):
-            holders = _holders([*link.objects, *link.libraries])
-            yield from _matches(
-                "link", {name: file for name, file in link.undefined.items() if name in holders}, holders
-            )
-    for program in scene.programs:
-        process = program.process
-        modules = [module for module in process.chains if module in scene.checked]
-        holders = _holders(modules) if len(modules) > 1 else {}
-        for module in modules if holders else ():
-            names = scene.unresolved(process, module, holders.__contains__)
-            yield from _matches("load", dict.fromkeys(names, module), holders)
+            yield from _matches("link", link.undefined, [*link.objects, *link.libraries])
+    processes = [[m for m in program.process.chains if m in scene.checked] for program in scene.programs]
+    shared = {module for modules in processes if len(modules) > 1 for module in modules}
+    imported = set[str]().union(*(module.dynamic.imports for module in shared))
+    wanted = {name for module in shared for name in _registered(module, imported)}
+    for program, modules in zip(scene.programs, processes, strict=True) if wanted else ():
+        for user in modules:
+            names = scene.unresolved(program.process, user, wanted.__contains__)
+            yield from _matches("load", dict.fromkeys(names, user), modules)
 
 
-def _holders(binaries: Iterable[Binary]) -> dict[str, Binary]:
-    """The file that has each kernel and device variable."""
-    return {
-        name: binary
-        for binary in binaries
-        if not isinstance(binary, Module) or binary.has_device_code
-        for unit in binary.units
-        for name in (*unit.registration.kernels, *unit.registration.variables)
-    }
+def _registered(binary: Binary, names: Set[str]) -> Iterator[str]:
+    """Those of `names` that are kernels or device variables of the file."""
+    for unit in binary.units:
+        yield from filter(names.__contains__, chain(unit.registration.kernels, unit.registration.variables))
 
 
-def _matches(case: str, users: Mapping[str, Binary], holders: Mapping[str, Binary]) -> Iterator[Match]:
+def _matches(case: str, users: Mapping[str, Binary], binaries: Iterable[Binary]) -> Iterator[Match]:
+    holders = {name: binary for binary in (binaries if users else ()) for name in _registered(binary, users.keys())}
     groups: dict[tuple[Binary, Binary], list[str]] = {}
-    for name, user in users.items():
-        groups.setdefault((holders[name], user), []).append(name)
+    for name, holder in holders.items():
+        groups.setdefault((holder, users[name]), []).append(name)
     for (holder, user), names in groups.items():
         yield Match(case, [(holder, "has it, but keeps its host symbol to itself"), (user, "needs it")], names)

@@ -12,12 +12,16 @@ from cudalint.rules.match import Match
 def check(scene: Scene) -> Iterator[Match]:
     for program, module in scene.modules():
         process = program.process
-        if names := scene.unresolved(process, module, lambda name: name.startswith(REGISTER_LINKED)):
+        if names := scene.unresolved(process, module, _registers_object):
             unseen = providers.could_define_anything(process.not_found_for(module))
             match = _match("perhaps" if unseen else "library", [module], names)
             yield match._replace(symptom="link-error" if scene.links_a_program else None)
     for link in scene.links:
         yield from _in_link(link)
+
+
+def _registers_object(symbol: str) -> bool:
+    return symbol.startswith(REGISTER_LINKED)
 
 
 def _in_link(link: Link) -> Iterator[Match]:
@@ -33,7 +37,7 @@ def _in_link(link: Link) -> Iterator[Match]:
     names = {
         name: file
         for name, file in (link.undefined.items() if expected else ())
-        if name.startswith(REGISTER_LINKED) and name.removeprefix(REGISTER_LINKED) not in to_come
+        if _registers_object(name) and name.removeprefix(REGISTER_LINKED) not in to_come
     }
     if names:
         case = "left-out" if link.device_link_objects else "link"

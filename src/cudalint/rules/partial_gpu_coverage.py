@@ -13,9 +13,7 @@ from cudalint.rules.match import Match
 
 def check(scene: Scene) -> Iterator[Match]:
     named = scene.settings.gpus
-    mixed = [binary for binary in scene.depended_on if len(binary.target_lists) > 1]
-    gpus = named or [gpu for gpu in (platform.known_gpus() if mixed else ()) if any(_divides(b, gpu) for b in mixed)]
-    for failure in failures(scene, "no-image", _partly_fails if named else _partly_runs, mixed, gpus):
+    for failure in _partial_failures(scene):
         binary = failure.binary
         by_accident = [unit for unit in failure.units if not _looks_specialised(binary, unit, scene.in_package(binary))]
         if by_accident or (named and binary in scene.named):
@@ -27,9 +25,17 @@ def check(scene: Scene) -> Iterator[Match]:
         yield from _behind_its_package(scene, group)
 
 
-def _divides(binary: Binary, gpu: Gpu) -> bool:
-    """A quick test by one unit of each list of targets: whether some run on the GPU and some do not."""
-    return len({choose(unit.images, gpu.capability, None).runs for unit in binary.target_lists.values()}) > 1
+def _partial_failures(scene: Scene) -> Iterator[Failure]:
+    for binary in (binary for binary in scene.depended_on if len(binary.target_lists) > 1):
+        if scene.settings.gpus:
+            yield from failures(scene, "no-image", _partly_fails, [binary])
+        elif gpus := [gpu for gpu in platform.known_gpus() if len(_verdicts(binary, gpu)) > 1]:
+            yield from failures(scene, "no-image", _partly_runs, [binary], gpus)
+
+
+def _verdicts(binary: Binary, gpu: Gpu) -> set[bool]:
+    """Whether its units run on the GPU. One of each list of targets answers for all, which is much quicker."""
+    return {choose(unit.images, gpu.capability, None, unit.targets).runs for unit in binary.target_lists.values()}
 
 
 def _partly_fails(coverage: Coverage) -> bool:
@@ -70,9 +76,11 @@ def _behind_its_package(scene: Scene, group: Group) -> Iterator[Match]:
     if group.collection.package is None or len(libraries) < 2:
         return
     main = max(libraries, key=lambda library: len(library.kernels))
-    served = [gpu for gpu in platform.known_gpus() if scene.coverage(main, gpu.capability).running]
-    for library in libraries:
-        lacking = [gpu for gpu in served if scene.coverage(library, gpu.capability).nothing_runs]
+    served = [gpu for gpu in platform.known_gpus() if True in _verdicts(main, gpu)]
+    for library in (library for library in libraries if library is not main):
+        is_linked = any(unit.inputs for unit in library.units)
+        doubtful = [gpu for gpu in served if is_linked or True not in _verdicts(library, gpu)]
+        lacking = [gpu for gpu in doubtful if scene.coverage(library, gpu.capability).nothing_runs]
         if lacking and not scene.alternatives(library):
             units = scene.coverage(library, lacking[0].capability).failing()
             on_purpose = all(any(image.suffix for image in unit.images) for unit in units)

@@ -14,7 +14,7 @@ def check(scene: Scene) -> Iterator[Match]:
         certain = bool(process.executable) or scene.links_a_program
         if not certain and module not in scene.checked:
             continue
-        names = scene.unresolved(process, module, lambda name: bool(providers.library_of(name)))
+        names = scene.unresolved(process, module, providers.library_of)
         not_found = [*process.not_found_for(module), *unread] if names else []
         names = [name for name in names if module.dynamic.library_of_import(name) not in not_found]
         certain = certain and not providers.could_define_anything(not_found)
