@@ -31,7 +31,9 @@ def shell(command: str, folder: Path) -> None:
 
 def compiled(folder: Path, kernels: int, flags: str) -> bytes:
     (folder / "tag00000.cu").write_text("#include <utility>" + KERNELS)
-    options = f"-w -O1 -arch=sm_90 --compress-mode=none -Xcompiler -fPIC -DCOUNT={kernels} {flags}"
+    options = (
+        f"-w -O1 -gencode arch=compute_90,code=sm_90 --compress-mode=none -Xcompiler -fPIC -DCOUNT={kernels} {flags}"
+    )
     shell(f"nvcc {options} tag00000.cu -o template", folder)
     return (folder / "template").read_bytes()
 
@@ -50,7 +52,7 @@ def libraries(folder: Path, count: int) -> Command:
     )
     (folder / "main.c").write_text("int main(void) {}")
     shell("gcc main.c -Wl,--no-as-needed lib0*.so -Wl,-rpath,'$ORIGIN' -o main", folder)
-    return ["main", *(f"lib{number:05}.so" for number in range(count))]
+    return ["-L.", "main", *(f"lib{number:05}.so" for number in range(count))]
 
 
 def members(folder: Path, count: int) -> Command:
@@ -76,7 +78,7 @@ def findings(folder: Path, count: int) -> Command:
 
 def mebibytes(folder: Path, count: int) -> Command:
     """A fatbin file of containers that are each padded to 8 MiB, with holes that take no room on disk."""
-    container = bytearray(compiled(folder, 50, "-fatbin -code=sm_90 -arch=compute_90"))
+    container = bytearray(compiled(folder, 50, "-fatbin"))
     padding = (8 << 20) - len(container)
     for offset in (8, 24):  # The container's size, and its one image's.
         struct.pack_into("<Q", container, offset, struct.unpack_from("<Q", container, offset)[0] + padding)

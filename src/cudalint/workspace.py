@@ -16,6 +16,7 @@ from cudalint.parallel import remember
 class Workspace:
     def __init__(self, names: Mapping[str, str]) -> None:
         self._names = names
+        self._real_paths: dict[str, str] = {}
         self._opened: dict[str, Binary | InputError] = {}
         self.skipped: dict[str, Skipped] = {}
         """By the name of the file."""
@@ -25,7 +26,7 @@ class Workspace:
         return [binary for binary in self._opened.values() if isinstance(binary, Binary)]
 
     def _open(self, path: str, name: str) -> Binary | InputError:
-        real = os.path.realpath(path)
+        real = self._real_paths.get(path) or self._real_paths.setdefault(path, os.path.realpath(path))
         if real not in self._opened:
             try:
                 self._opened[real] = open_binary(path, name or self._names.get(real) or _plain(path, real))

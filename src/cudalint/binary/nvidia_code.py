@@ -1,6 +1,5 @@
 """Knows NVIDIA's own host code by its content: the runtime, static or shared, and the driver's stub."""
 
-import re
 from collections import Counter
 
 from cudalint import limits, platform
@@ -8,9 +7,10 @@ from cudalint.binary.host_code import HostCode
 from cudalint.formats.device_code import Toolkit
 from cudalint.formats.dynamic import Dynamic
 from cudalint.formats.elf import Elf
+from cudalint.formats.scanning import occurrences
 
 _RUNTIME_MARK = b"/cudart.shm."
-_STORED_CONSTANT = rb"(?s)\xc7\x07(.[\x23-\x4f])\0\0"  # movl $N, (%rdi)
+_STORE = b"\xc7\x07"  # movl $N, (%rdi)
 _PIECE = 4 * limits.MIB
 _ERROR_34 = (b"\x22\0\0\0", b"\x40\x04\x80\x52")  # As x86-64 and AArch64 load it.
 
@@ -29,8 +29,10 @@ def runtime_version(file: Elf) -> Toolkit | None:
     stored: list[int] = []
     for code in map(file.contents, file.sections_named(".text")):
         for start in range(0, code.size, _PIECE):
-            values = re.findall(_STORED_CONSTANT, code.peek(start, _PIECE + 5))
-            stored += [int.from_bytes(value, "little") for value in values]
+            piece = code.peek(start, _PIECE + 5)
+            stored += [
+                int.from_bytes(piece[at + 2 : at + 6], "little") for at in occurrences(piece, _STORE, 0, _PIECE + 1)
+            ]
     twice = [number for number, count in Counter(stored).items() if count == 2 and number % 10 == 0]
     versions = [(number // 1000, number % 1000 // 10) for number in twice]
     known = [(major, minor) for major, minor in versions if platform.branch_for_runtime(major) and minor < 10]

@@ -190,11 +190,8 @@ class Cubin:
         short = [symbol for symbol in self.kernels.values() if 0 < symbol.size <= sass.LONGEST_EMPTY_KERNEL]
         return [symbol.name for symbol in short if sass.is_empty(self._contents(symbol), self.arch)]
 
-    def body(self, kernel: str) -> bytes:
-        return self._contents(self.kernels[kernel])
-
     def portable_body(self, kernel: str) -> bytes:
-        return sass.without_constant_offsets(self.body(kernel), self.arch)
+        return sass.without_constant_offsets(self._contents(self.kernels[kernel]), self.arch)
 
     @cached_property
     def _constants_used(self) -> set[tuple[int, int | None]]:

@@ -43,11 +43,8 @@ class DeviceCode(Protocol):
     def empty_kernels(self) -> Collection[str]:
         """The kernels that do nothing but return or trap."""
 
-    def body(self, kernel: str) -> bytes:
-        """The kernel's code as it stands."""
-
     def portable_body(self, kernel: str) -> bytes:
-        """The same without what depends only on its neighbours in the file. This is much slower."""
+        """The kernel's code, without what depends only on its neighbours in the file."""
 
     def uses(self, variable: str) -> bool:
         """Whether any of its code touches the variable."""

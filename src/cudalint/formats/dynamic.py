@@ -140,6 +140,10 @@ class Dynamic:
         raw[::4] = raw[::4].translate(_SET_LOWEST_BIT)
         return range(first, first + len(chains)), words("I", bytes(raw))
 
+    @cached_property
+    def hash_set(self) -> frozenset[int]:
+        return frozenset(self.hashes[1])
+
     def find(self, name: str) -> list[tuple[int, Symbol]]:
         """The entries that the loader would consider for a name: one for each of its versions."""
         if self._hash_table is None:

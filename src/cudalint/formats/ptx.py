@@ -126,9 +126,6 @@ class Ptx:
     def empty_kernels(self) -> list[str]:
         return [kernel for kernel in self.kernels if _IDLE.fullmatch(self._code(kernel))]
 
-    def body(self, kernel: str) -> bytes:
-        return self._code(kernel)
-
     def portable_body(self, kernel: str) -> bytes:
         return b" ".join(_NUMBERED.sub(rb"\1", self._code(kernel)).split())
 

@@ -7,6 +7,7 @@ the opcode in the top 12, and every fourth word holds scheduling hints.
 from collections.abc import Iterator
 
 from cudalint.formats.elf import words
+from cudalint.formats.scanning import occurrences
 
 USER_CONSTANTS = 3
 """The constant bank of `__constant__` variables."""
@@ -22,6 +23,9 @@ _INDEXED_LOAD, _NARROW_LOAD = 0xB82, 0xEF9  # LDC
 _NO_REGISTER = 0xFF
 _HALF_SCALE_LOAD = 0x7AC  # LDCU keeps its offset one bit lower.
 _OFFSET_BITS = 0x1FFFF << 37
+# A bank's number has its low two bits in an instruction's seventh byte, and the rest in the eighth. These tables
+# translate the two bytes to equal values only if they name bank 3 (to 1) or bank 4 (to 2).
+_BANK_BYTES = {6: b"\2" * 64 + b"\3" * 128 + b"\1" * 64, 7: b"\1\2\4\4\4\4\4\4" * 32}
 
 
 def is_empty(code: bytes, arch: int) -> bool:
@@ -37,12 +41,20 @@ def constant_operands(code: bytes, arch: int) -> Iterator[tuple[int, int, int | 
     The offset is None where a register holds all of it, as it may for any array.
     """
     wide = arch >= _FIRST_WIDE_ARCH
-    step = 2 if wide else 1
-    for index, word in enumerate(words("Q", code)[::step]):
+    instructions = words("Q", code)
+    for index in _with_variable_bank(code) if wide else range(len(instructions)):
+        word = instructions[index]
         operand = _wide_operand(word) if wide else _narrow_operand(word) if index % 4 else None
         if operand and operand[0] in (USER_CONSTANTS, ADDRESS_CONSTANTS):
             bank, offset, register = operand
-            yield index * step, bank, None if register != _NO_REGISTER and not offset else offset
+            yield index, bank, None if register != _NO_REGISTER and not offset else offset
+
+
+def _with_variable_bank(code: bytes) -> Iterator[int]:
+    """The words whose bits would name such a bank, if they had a constant operand. This spares decoding the rest."""
+    code = code[: len(code) - len(code) % 16]
+    low, high = (int.from_bytes(code[at::16].translate(table)) for at, table in _BANK_BYTES.items())
+    return (2 * number for number in occurrences((low ^ high).to_bytes(len(code) // 16), b"\0"))
 
 
 def _wide_operand(word: int) -> tuple[int, int, int] | None:

@@ -16,11 +16,10 @@ def compare(pairs: Iterable[Pair]) -> dict[Pair, bool | None]:
     """True for the same code; None if the two share no target, or an image lacks the kernel."""
     verdicts: dict[Pair, bool | None] = dict.fromkeys(pairs)
     undecided = list(verdicts)
-    # Each step is slower than the last, and forgives more. ptxas can allocate registers differently for the same
-    # PTX, depending on what else is in the file.
-    for kind, portable in (("cubin", False), ("cubin", True), ("ptx", True)):
+    # ptxas can allocate registers differently for the same PTX, depending on what else is in the file.
+    for kind in ("cubin", "ptx"):
         samples = {pair: found for pair in undecided if (found := _samples(pair, kind))}
-        digests = _digests((sample for found in samples.values() for sample in found), portable)
+        digests = _digests(sample for found in samples.values() for sample in found)
         for pair, (one, other) in samples.items():
             if one in digests and other in digests:
                 verdicts[pair] = digests[one] == digests[other]
@@ -35,15 +34,14 @@ def _samples(pair: Pair, kind: str) -> tuple[_Sample, _Sample] | None:
     return ((pair[0], one[target]), (pair[1], other[target])) if target else None
 
 
-def _digests(samples: Iterable[_Sample], portable: bool) -> dict[_Sample, int]:
+def _digests(samples: Iterable[_Sample]) -> dict[_Sample, int]:
     wanted: dict[tuple[Unit, Image], set[str]] = {}
     for (unit, kernel), image in samples:
         wanted.setdefault((unit, image), set()).add(kernel)
 
     def digest(place: tuple[Unit, Image]) -> dict[str, int]:
         code = place[0].code(place[1])
-        read = code.portable_body if portable else code.body
-        return {name: hash(read(name)) for name in wanted[place] if name in code.kernels}
+        return {name: hash(code.portable_body(name)) for name in wanted[place] if name in code.kernels}
 
     digests = in_parallel(digest, list(wanted), sum(image.size for _, image in wanted))
     return {

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import compress, takewhile
 from typing import Literal, NamedTuple
 
 from cudalint.binary import Module
@@ -33,25 +33,24 @@ class Scope:
 
     def __init__(self) -> None:
         self.modules: list[Module] = []
-        self.position: dict[Module, int] = {}
-        self._first_with_hash: dict[int, int] = {}
-        self._indexed = 0
+        self._members: set[Module] = set()
+        self._candidates: dict[tuple[str, int], list[Module]] = {}
 
     def add(self, module: Module) -> None:
-        if module not in self.position:
-            self.position[module] = len(self.modules)
+        if module not in self._members:
+            self._members.add(module)
             self.modules.append(module)
 
-    def index(self, length: int) -> dict[int, int]:
-        """For each symbol hash in the first `length` modules or more, the first position that has it."""
-        for position in range(self._indexed, length):
-            # Exhausting a `map` keeps the loop over a hundred thousand hashes out of Python.
-            deque(map(self._first_with_hash.setdefault, self.modules[position].dynamic.hashes[1], repeat(position)), 0)
-        self._indexed = max(self._indexed, length)
-        return self._first_with_hash
+    def candidates(self, name: str, length: int) -> list[Module]:
+        """Those of its first `length` modules that have a symbol with the name's hash."""
+        if (name, length) not in self._candidates:
+            wanted = gnu_hash(name) | 1
+            self._candidates[name, length] = [m for m in self.modules[:length] if wanted in m.dynamic.hash_set]
+        return self._candidates[name, length]
 
-    def candidates(self, name: str, length: int) -> Sequence[Module]:
-        return self.modules[self.index(length).get(gnu_hash(name) | 1, length) : length]
+
+_Scopes = tuple[tuple[Scope, int], ...]
+"""Where a module's symbols are looked up: each scope, and its length at that time."""
 
 
 class Process:
@@ -68,7 +67,8 @@ class Process:
         self._by_name: dict[str, Module] = {}
         self._by_file: dict[object, Module] = {}
         self._global = Scope()
-        self._scopes: dict[Module, list[tuple[Scope, int]]] = {}
+        self._scopes: dict[Module, _Scopes] = {}
+        self._not_found: dict[_Scopes, list[str]] = {}
         self._interposed: dict[Module, dict[int, Definition]] = {}
 
     @property
@@ -91,7 +91,7 @@ class Process:
         closure = self._closure([*first, *linked])
         for module in closure:
             self._global.add(module)
-        self._finish(closure, [(self._global, len(closure))])
+        self._finish(closure, ((self._global, len(closure)),))
 
     def open(self, library: Module, entry: Entry) -> None:
         """dlopen, which is global unless `entry` is "local"."""
@@ -99,7 +99,7 @@ class Process:
         own = Scope()
         for module in self._closure([library]):
             own.add(module)
-        self._finish(own.modules, [(self._global, len(self._global.modules)), (own, len(own.modules))])
+        self._finish(own.modules, ((self._global, len(self._global.modules)), (own, len(own.modules))))
         for module in own.modules if entry != "local" else ():
             self._global.add(module)
 
@@ -147,7 +147,7 @@ class Process:
                     queue.append(need)
         return list(seen)
 
-    def _finish(self, closure: Sequence[Module], scopes: list[tuple[Scope, int]]) -> None:
+    def _finish(self, closure: Sequence[Module], scopes: _Scopes) -> None:
         """Constructors run from the end of the list, but each module's needs before it."""
         for last in reversed(closure):
             stack = [(last, iter(self.needs[last]))] if last not in self._scopes else []
@@ -166,8 +166,11 @@ class Process:
 
     def not_found_for(self, module: Module) -> list[str]:
         """The libraries that were not found, and in which its symbols would have been looked up."""
-        others = self.searched_by(module) if self.missing else ()
-        return [name for other in others for name in self.missing.get(other, ())]
+        scopes = self._scopes[module]
+        if scopes not in self._not_found:
+            names = (name for other in self.searched_by(module) for name in self.missing.get(other, ()))
+            self._not_found[scopes] = list(dict.fromkeys(names))
+        return self._not_found[scopes]
 
     def bind(self, module: Module, symbol_number: int) -> Definition | None:
         """The definition that a module's reference to one of its dynamic symbols reaches."""
@@ -197,15 +200,11 @@ class Process:
 
     def _contested(self, module: Module) -> list[int]:
         """The symbols whose hash an earlier module has too. Comparing hashes spares decoding every name."""
-        contested: set[int] = set()
-        for scope, length in self._scopes[module] if not module.dynamic.symbolic else ():
-            before = min(scope.position.get(module, length), length)
-            first = scope.index(before)
-            if before:
-                hashed = zip(*module.dynamic.hashes, strict=True)
-                contested.update([number for number, value in hashed if first.get(value, before) < before])
-            if before < length:
-                break
+        own = module.dynamic.hash_set if not module.dynamic.symbolic else frozenset()
+        earlier = takewhile(lambda other: other is not module, self.searched_by(module) if own else ())
+        shared = set[int]().union(*(own & other.dynamic.hash_set for other in earlier))
+        numbers, hashes = module.dynamic.hashes if shared else ((), ())
+        contested = set(compress(numbers, map(shared.__contains__, hashes)))
         used = sorted(contested.intersection(module.dynamic.slots_by_symbol)) if contested else []
         return [number for number in used if module.dynamic.symbols[number].defined]
 

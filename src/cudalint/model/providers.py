@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from cudalint import platform
 
@@ -32,6 +33,7 @@ def is_system_library(file_name: str) -> bool:
     return _SYSTEM_LIBRARY.match(file_name) is not None
 
 
+@lru_cache(maxsize=4096)
 def _nvidia_name(file_name: str) -> str | None:
     library = platform.cuda_library(re.sub(r"(_static)?\.a$|_static\.so$", ".so", file_name))
     return library.name if library else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from cudalint.binary import Binary, Module
@@ -164,9 +164,9 @@ def _alike(one: Binary, other: Binary) -> bool:
         return True
     # Kernel names change with the toolkit, and builds for different GPUs hold different kernels.
     if isinstance(one, Module) and isinstance(other, Module) and not one.is_executable:
-        return _mostly_shared(set(one.dynamic.hashes[1]), set(other.dynamic.hashes[1]))
+        return _mostly_shared(one.dynamic.hash_set, other.dynamic.hash_set)
     return False
 
 
-def _mostly_shared(one: set[str] | set[int], other: set[str] | set[int]) -> bool:
-    return 2 * len(one.intersection(other)) > max(len(one), len(other))
+def _mostly_shared(one: Set[object], other: Set[object]) -> bool:
+    return 2 * len(one & other) > max(len(one), len(other))
