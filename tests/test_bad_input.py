@@ -315,3 +315,10 @@ def test_inputs_are_left_as_they_were(seed):
     before = {entry.name: entry.stat()[6:][::2] for entry in os.scandir(folder)}
     assert run(folder, "--gpu", "sm_90").returncode == 1
     assert {entry.name: entry.stat()[6:][::2] for entry in os.scandir(folder)} == before
+
+
+def test_device_code_in_sections_of_other_names_does_not_pass_as_none(seed):
+    data = (seed / "libplain.so").read_bytes()
+    with open("libmoved.so", "wb") as file:
+        file.write(data.replace(b".nvFatBinSegment", b".myFatBinSegment").replace(b".nv_fatbin", b".my_fatbin"))
+    assert any("outside the sections" in skipped.reason for skipped in cudalint.check("libmoved.so").skipped)

@@ -1,7 +1,10 @@
 """Hold cudalint's verdict and predicted symptom against what each fixture did on a GPU."""
 
+import shutil
+
 import pytest
 
+import cudalint
 from tools import REPOSITORY
 from tools.fixtures import compare, ledger
 from tools.fixtures.cases import all_cases
@@ -47,3 +50,11 @@ def test_every_rule_has_a_case_and_a_fixed_twin():
 )
 def test_a_run_is_named_by_its_output(status, output, kind):
     assert classify(status, output)["kind"] == kind
+
+
+def test_the_message_names_the_receiver_of_several_modules_registrations(built, tmp_path):
+    first, second = (built("shared-device-link", "archive") / name for name in ("liba.so", "libb.so"))
+    third = shutil.copy(second, tmp_path / "libthird.so")
+    (finding,) = cudalint.check([first, second, third], select="shared-device-link").findings
+    assert len(finding.locations) == 3
+    assert finding.message.endswith("liba.so too")

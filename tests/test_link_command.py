@@ -71,6 +71,8 @@ LINES = {
     f"{NVCC} whole.o -cudart none": HOST,
     f"{NVCC} whole.o --cudart=none -lcudart": None,
     f"{NVCC} whole.o --cudart shared": None,
+    f"{NVCC} use.o twice.o -cudart none -lcudart": UNLINKED,
+    f"{NVCC} {RDC} -cudart none -lcudart": None,
     f"{NVCC} --options-file good.rsp": None,
     f"{NVCC} -optf=bad.rsp": DEVICE,
     "nvcc -dlink -gencode arch=compute_90,code=sm_90 use.o": DEVICE,
@@ -223,6 +225,7 @@ def test_a_response_file_may_start_with_a_byte_order_mark(folder, tmp_path):
         ("use.o".encode("utf-16"), "self.rsp: holds NUL bytes"),
         (b"@self.rsp " + b"x" * 3_000_000, "hold more than"),
         (b"-c use.cu", "compile, not link"),
+        (b"-dlink -cudart none use.o", "nvcc refuses"),
     ],
     ids=lambda value: value[:20],
 )

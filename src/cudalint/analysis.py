@@ -128,7 +128,8 @@ def _links(named: Sequence[Binary], settings: Settings) -> list[Link]:
 
 def _limits(scene: Scene) -> Iterator[Skipped]:
     """What the verdict could not take into account."""
-    limited = ((scene.shown_as(binary), binary.limits) for binary in scene.with_device_code)
+    without = (binary for binary in scene.binaries if isinstance(binary, Module) and not binary.units)
+    limited = ((scene.shown_as(binary), binary.limits) for binary in (*scene.with_device_code, *without))
     yield from (Skipped(name, reason, unreadable=False) for name, reason in limited if reason)
     missing: dict[str, set[str]] = {}
     for program in scene.programs:

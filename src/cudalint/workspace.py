@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from cudalint.binary import Archive, Binary, Module, open_binary
+from cudalint.binary import DEVICE_FILES, Archive, Binary, Module, open_binary
 from cudalint.binary.unit import COSTLY_FACTS
 from cudalint.errors import ForeignFileError, InputError
 from cudalint.findings import Skipped
@@ -87,7 +87,7 @@ def _validate(binary: Binary) -> None:
     units = binary.units
     if isinstance(binary, Module):
         _ = binary.dynamic.needed, binary.dynamic.imports
-    if binary.kind in ("fatbin", "cubin", "ptx") and (damaged := [unit for unit in units if unit.damage]):
+    if binary.kind in DEVICE_FILES and (damaged := [unit for unit in units if unit.damage]):
         raise binary.source.error(damaged[0].damage)
 
 

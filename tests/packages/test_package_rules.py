@@ -204,3 +204,13 @@ def test_bundled_stub_predicts_error_34(findings, tmp_path):
         pytest.skip("needs the stub driver: see fixtures/README.md")
     (finding,) = findings(write_wheel(tmp_path, "p", {"p.libs/libcuda-1a2b3c4d.so.1": stub.read_bytes()}))
     assert finding["symptom"] == {"kind": "cuda-error", "cuda_errors": [34]}
+
+
+@pytest.mark.parametrize(("gpu", "expected", "files"), [("H100", "warning", 3), ("T4", "error", 6)])
+def test_a_packages_cubins_share_one_finding(make, cli, tmp_path, gpu, expected, files):
+    builds = [(arch, name) for arch in (80, 90) for name in "abc"]
+    commands = "\n".join(f"nvcc -arch=sm_{arch} -Dk={name} -cubin k.cu -o {name}{arch}" for arch, name in builds)
+    folder = make(commands, {"k.cu": "__global__ void k(int* out) { *out = 1; }"})
+    members = {f"p/{name}{arch}.cubin": (folder / f"{name}{arch}").read_bytes() for arch, name in builds}
+    (finding,) = cli(write_wheel(tmp_path, "p", members), "--gpu", gpu, "--format", "json").json["findings"]
+    assert (finding["rule"], finding["severity"], len(finding["locations"])) == ("no-kernel-image", expected, files)

@@ -10,6 +10,9 @@ from cudalint.formats.device_code import Toolkit
 from cudalint.formats.source import Source
 from cudalint.lazy import cached_property
 
+DEVICE_FILES = ("fatbin", "cubin", "ptx")
+"""The kinds of file that hold device code alone."""
+
 
 class Binary:
     kind = ""

@@ -55,6 +55,9 @@ class Module(HostFile):
 
     @property
     def limits(self) -> str:
+        if not self.units:
+            lost = "__cudaRegisterFatBinary" in self.dynamic.imports
+            return "registers device code that lies outside the sections in which nvcc puts it" if lost else ""
         if not self.code.readable:
             return "cudalint cannot read this processor's code, so the rules on launches do not apply"
         unread = [
@@ -165,7 +168,10 @@ class Module(HostFile):
 
     @property
     def shared_stubs(self) -> list[list[Copy]]:
-        """The kernels of each stub that several units register: the linker keeps one copy of a template's stub."""
+        """The kernels of each stub that is registered more than once.
+
+        The linker keeps one copy of a template's stub, and may fold the stubs of different kernels into one.
+        """
         counts = Counter(chain.from_iterable(unit.registration.kernels.values() for unit in self.units))
         repeated = {address for address, count in counts.items() if count > 1}
         registered = (

@@ -140,6 +140,8 @@ class _Parser:
         self._read_words(words, self._command.is_nvcc)
         if self._all_static:
             self._command.inputs = [given._replace(static=True) for given in self._command.inputs]
+        if not self._command.host_link and not self._command.device_link:
+            raise UsageError("nvcc refuses -dlink together with -nodlink or -cudart none")
         targets = self._generated + (self._codes or self._arch)
         self._command.targets = targets or None
         self._command.link_time_optimisation |= any(target.startswith("lto_") for target in targets)
@@ -219,6 +221,8 @@ class _Parser:
                 command.link_time_optimisation = True
             case "-cudart":
                 command.cudart = value
+                if value == "none":  # nvcc takes this for -nodlink too.
+                    command.device_link = command.cudadevrt = False
             case "-cudadevrt":
                 command.cudadevrt = value != "none"
             case "-Xnvlink":

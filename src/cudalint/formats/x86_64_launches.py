@@ -10,7 +10,7 @@ from cudalint.formats.scanning import find, occurrences
 _RESULT_TESTED = rb"(?s)\x85\xc0.{0,24}?(?:([\x74\x75])(.)|\x0f([\x84\x85])(.{4}))"
 _NEXT_CALL = (
     rb"(?s)(?<![\x48\x49\x4c\x4d][\x89\x83])\xe8...[\0-\x0f\xf0-\xff]"
-    rb"|(\xff[\xd0-\xd7\xe0-\xe7]|\xff\x54\x24)"
+    rb"|(\xff[\xd0-\xd7\xe0-\xe7]|\xff\x54\x24|\xff\x14[\xc0-\xff])"
 )
 _JUMPS_IF_ZERO = (b"\x74", b"\x84")
 _ARGUMENT_BYTES = 256

@@ -37,6 +37,7 @@ _RUNTIME_ENTRIES = (
     "cudaGetSymbolAddress",
     "cudaMalloc",
 )
+_NEWER_LAUNCH = ("__cudaLaunchKernel", "__cudaLaunchKernel_ptsz")
 _POINTER_DEPTH = 5
 _INNER_STUB = "__device_stub_"
 
@@ -171,6 +172,18 @@ class Runtimes:
         for number, use in found.items():
             yield use._replace(called=number in called and not use.second_address)
 
+    def launching_elsewhere(self, module: Module) -> Module | None:
+        """The runtime that supplies its launches, if that is not the one with which it registers its kernels.
+
+        CUDA 13 launches through a function that older runtimes lack, so the loader takes it from any that has it.
+        """
+        own, imports = self.of(module), module.dynamic.imports
+        for number in (imports[name] for name in _NEWER_LAUNCH if name in imports and isinstance(own, Module)):
+            definition = self.process.bind(module, number)
+            if definition and definition.module is not own and self.live_uses(module, [number]):
+                return definition.module
+        return None
+
     def imports_of_device_code(self, module: Module) -> list[tuple[int, Definition, bool]]:
         """Those of `_bound_to_device_code` that may be a kernel or a variable which its runtime does not know."""
         if module not in self._imports:
@@ -220,9 +233,10 @@ class Runtimes:
         }
 
     def bypasses(self, module: Module, units: Iterable[Unit]) -> bool:
-        """Whether interposition leaves none of these units' kernels to be launched from the module's own images."""
+        """Whether it launches other modules' kernels, and none of these units' from its own images."""
         collisions = self.collisions(module)
-        if not collisions and not any(self.interposed_launchers(module)):
+        borrowed = (owner.kernel_at(symbol.value) for _, (owner, symbol), _ in self._bound_to_device_code(module))
+        if not (collisions or any(self.interposed_launchers(module)) or any(borrowed)):
             return False
         shared = {collision.kernel for collision in collisions if self.shared_by(module, collision.winner)}
         return all(

@@ -43,6 +43,7 @@ class Scene:
         """What is being checked. Dependencies that were only found are not among them."""
         self.checked = {*self.binaries, *(part for binary in self.binaries for part in binary.parts)}
         self._imports: dict[tuple[Module, object], list[str]] = {}
+        self._served: dict[tuple[int, int], bool] = {}
         self._alternatives: dict[Binary, list[Binary]] = {}
         self._coverage: dict[tuple[Binary, int], Coverage] = {}
 
@@ -132,6 +133,14 @@ class Scene:
         if (binary, capability) not in self._coverage:
             self._coverage[binary, capability] = coverage(binary, capability, self.settings.driver)
         return self._coverage[binary, capability]
+
+    def has_neighbour_for(self, binary: Binary, capability: int) -> bool:
+        """Whether anything in its collection runs on the GPU."""
+        if (group := self.group_of.get(binary)) is None:
+            return False
+        if (key := (id(group), capability)) not in self._served:
+            self._served[key] = any(self.coverage(other, capability).running for other in group.binaries)
+        return self._served[key]
 
     def shown_as(self, binary: Binary) -> str:
         """Its name, or that of its directory or package, for what is said once of all their files."""

@@ -38,6 +38,7 @@ def current_gpus() -> tuple[Gpu, ...]:
     return tuple(gpu for gpu in known_gpus() if chips()[gpu.capability].last_branch is None)
 
 
+@cache
 def tegra_gpus() -> tuple[Gpu, ...]:
     return tuple(sorted({Gpu(chip.capability, chip.products[0]) for chip in chips().values() if chip.tegra}))
 

@@ -3,7 +3,7 @@ from collections.abc import Iterable, Iterator
 from cudalint.binary import Binary, Module
 from cudalint.binary.unit import Copy
 from cudalint.formats import elf
-from cudalint.model.kernel_code import compare
+from cudalint.model.kernel_code import Pair, compare
 from cudalint.model.linker import Link
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
@@ -11,18 +11,21 @@ from cudalint.rules.match import Match
 
 def check(scene: Scene) -> Iterator[Match]:
     for module in scene.with_device_code:
-        if isinstance(module, Module) and (conflicts := _conflicts(module.shared_stubs)):
-            yield Match("conflict", [(module, "has two source files that register it")], [c.name for c in conflicts])
+        pairs = _conflicts(module.shared_stubs) if isinstance(module, Module) else []
+        if names := [one.name for one, other in pairs if one.name == other.name]:
+            yield Match("conflict", [(module, "has two source files that register it")], names)
+        if names := [copy.name for one, other in pairs if one.name != other.name for copy in (one, other)]:
+            yield Match("folded", [(module, "registers different kernels for one stub")], names)
     for link in scene.links:
         owners, stubs = _merged_stubs(link)
-        if conflicts := _conflicts(stubs):
+        if conflicts := [copy for pair in _conflicts(stubs) for copy in pair]:
             files = dict.fromkeys(owners[copy] for copy in conflicts)
             yield Match("conflict", [(file, "defines it") for file in files], [copy.name for copy in conflicts])
 
 
-def _conflicts(stubs: Iterable[list[Copy]]) -> list[Copy]:
-    verdicts = compare((first, other) for first, *others in stubs for other in others if other.unit is not first.unit)
-    return [copy for pair, same in verdicts.items() if same is False for copy in pair]
+def _conflicts(stubs: Iterable[list[Copy]]) -> list[Pair]:
+    verdicts = compare((first, other) for first, *others in stubs for other in others if other != first)
+    return [pair for pair, same in verdicts.items() if same is False]
 
 
 def _merged_stubs(link: Link) -> tuple[dict[Copy, Binary], list[list[Copy]]]:

@@ -10,6 +10,9 @@ _INVALID_SYMBOL = 13
 
 def check(scene: Scene) -> Iterator[Match]:
     for program, module in scene.modules():
+        if module.has_device_code and (launcher := program.launching_elsewhere(module)):
+            places = [(module, runtime_of(program, module)), (launcher, "supplies __cudaLaunchKernel")]
+            yield Match("two-releases", places, module.kernels, process=program.process)
         groups: dict[tuple[Module, str], list[str]] = {}
         for use in program.foreign_uses(module):
             groups.setdefault((use.owner, _case(use)), []).append(use.name)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 
-from cudalint.binary import Module
+from cudalint.binary import DEVICE_FILES, Module
 from cudalint.findings import SEVERITIES, Finding, Location, Symptom
 from cudalint.inputs.records import Progress
 from cudalint.model.scene import Scene
@@ -61,23 +61,25 @@ def _findings(rule: str, matches: Iterable[Match], scene: Scene) -> Iterator[Fin
         )
 
 
-def _one_for_alternatives(matches: Iterable[Match], scene: Scene) -> list[Match]:
-    """A package that ships one library in several builds has one cause to fix, not one for each build."""
-    merged: dict[object, Match] = {}
+def _one_for_alternatives(matches: Iterable[Match], scene: Scene) -> Iterator[Match]:
+    """A package that ships one library in several builds, or a folder of cubins, has one cause to fix."""
+    alike: dict[object, list[Match]] = {}
     for number, match in enumerate(matches):
         binary = match.places[0][0]
-        builds = scene.alternatives(binary) if len(match.places) == 1 and scene.in_package(binary) else []
-        keys = [(match.case, build) for build in builds if (match.case, build) in merged]
-        if keys:
-            first = merged[keys[0]]
-            merged[keys[0]] = first._replace(
-                places=[*first.places, *match.places],
-                symbols=[*first.symbols, *match.symbols],
-                subjects=[*first.subjects, *match.subjects],
-            )
-        else:
-            merged[(match.case, binary) if builds and (match.case, binary) not in merged else number] = match
-    return list(merged.values())
+        key: object = number
+        if len(match.places) == 1 and scene.in_package(binary):
+            if binary.kind in DEVICE_FILES:
+                key = match.case, id(scene.group_of[binary])
+            elif builds := scene.alternatives(binary):
+                earlier = ((match.case, build) for build in builds if (match.case, build) in alike)
+                key = next(earlier, number if (match.case, binary) in alike else (match.case, binary))
+        alike.setdefault(key, []).append(match)
+    for group in alike.values():
+        yield group[0]._replace(
+            places=[place for match in group for place in match.places],
+            symbols=[symbol for match in group for symbol in match.symbols],
+            subjects=[subject for match in group for subject in match.subjects],
+        )
 
 
 def _assumption(match: Match) -> str:

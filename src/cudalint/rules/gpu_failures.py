@@ -54,6 +54,8 @@ def failures(
 
 def has_stand_in(scene: Scene, failure: Failure) -> bool:
     """Whether, for each of the GPUs, its collection has another build of the same code that runs."""
+    if not all(scene.has_neighbour_for(failure.binary, gpu.capability) for gpu in failure.gpus):
+        return False
     others = scene.alternatives(failure.binary)
     return all(any(scene.coverage(other, gpu.capability).running for other in others) for gpu in failure.gpus)
 

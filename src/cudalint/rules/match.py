@@ -11,13 +11,15 @@ from cudalint.model.runtime import Runtimes
 
 MISSING_KERNEL_ERRORS = (98, 400)
 """What the launch of an unregistered kernel gives: the first up to CUDA 11, mostly the second since."""
+Place = tuple[Binary, str]
+"""A binary, and its part in the matter."""
 
 
 class Match(NamedTuple):
     case: str
     """Its entry on the rule's page."""
-    places: Sequence[tuple[Binary, str]]
-    """Each binary with its part in the matter. The page calls the first `{file}` and the second `{other}`."""
+    places: Sequence[Place]
+    """The page calls the first `{file}` and the second `{other}`."""
     symbols: Iterable[str] = ()
     """`{symbols}` on the page."""
     subjects: Iterable[str] = ()
@@ -29,6 +31,11 @@ class Match(NamedTuple):
     """The process in which the places meet, so that the finding can say what was assumed about it."""
     symptom: SymptomKind | None = None
     """In place of the page's."""
+
+
+def in_two_parts(files: Sequence[Place], others: Sequence[Place]) -> list[Place]:
+    """Places in such an order that `{file}` is one of the first kind, and `{other}` one of the second."""
+    return [*files[:1], *others, *files[1:]]
 
 
 def load_errors(binary: Binary, errors: Collection[int]) -> set[int]:

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from cudalint.binary import DEVICE_FILES
 from cudalint.model.scene import Scene
 from cudalint.rules.gpu_failures import Failure, failures, gencode_for, has_stand_in, is_bypassed, targets_of
 from cudalint.rules.match import Match
@@ -7,7 +8,7 @@ from cudalint.rules.match import Match
 
 def check(scene: Scene) -> Iterator[Match]:
     for failure in failures(scene, "no-image", lambda coverage: coverage.nothing_runs):
-        is_variant = has_stand_in(scene, failure) or _is_add_on(scene, failure)
+        is_variant = _is_add_on(scene, failure) or has_stand_in(scene, failure)
         yield Match(
             "variant" if is_variant else "bypassed" if is_bypassed(scene, failure) else "none",
             [(failure.binary, f"has code for {targets_of(failure.units)}")],
@@ -24,6 +25,6 @@ def _is_add_on(scene: Scene, failure: Failure) -> bool:
     generations = {image.arch // 10 for unit in failure.units for image in unit.images}
     if group is None or len(generations) > 1 or failure.binary.kind == "executable":
         return False
-    if group.collection.package is None and failure.binary.kind not in ("cubin", "fatbin", "ptx"):
+    if group.collection.package is None and failure.binary.kind not in DEVICE_FILES:
         return False
-    return all(any(scene.coverage(other, gpu.capability).running for other in group.binaries) for gpu in failure.gpus)
+    return all(scene.has_neighbour_for(failure.binary, gpu.capability) for gpu in failure.gpus)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from cudalint.model.driver import LINK_FAILED
 from cudalint.model.scene import Scene
-from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match
+from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match, in_two_parts
 
 # Later runtimes survive a broken link of cudadevrt alone.
 _FIRST_TOLERANT_TOOLKIT = (12, 0)
@@ -17,9 +17,9 @@ def check(scene: Scene) -> Iterator[Match]:
             case = "rdc"
         else:
             case = "cuda-11" if toolkit and toolkit < _FIRST_TOLERANT_TOOLKIT else "latent"
-        places = [
-            *((module, "holds cudadevrt, and its registration goes astray") for module in fault.callers),
-            *((module, "comes first in lookup order, and gets those calls") for module in fault.receivers),
-        ]
+        places = in_two_parts(
+            [(module, "holds cudadevrt, and its registration goes astray") for module in fault.callers],
+            [(module, "comes first in lookup order, and gets those calls") for module in fault.receivers],
+        )
         errors = {"rdc": (*MISSING_KERNEL_ERRORS, LINK_FAILED), "cuda-11": (LINK_FAILED,)}.get(case, ())
         yield Match(case, places, errors=errors, process=program.process)

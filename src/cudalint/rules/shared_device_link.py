@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from cudalint.binary.unit import source_file_of
 from cudalint.model.driver import LINK_FAILED
 from cudalint.model.scene import Scene
-from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match, runtime_of
+from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match, in_two_parts, runtime_of
 
 _BROKEN_LIST_ERRORS = (200, LINK_FAILED)
 
@@ -12,7 +12,8 @@ def check(scene: Scene) -> Iterator[Match]:
     for program, fault in scene.device_link_faults:
         if fault.of_ptx_only_modules:
             continue
-        broken = fault.broken_links(scene.settings.gpus)
+        links = fault.broken_links(scene.settings.gpus)
+        broken = any(not program.bypasses(link.module, link.unit.inputs) for link in links)
         if fault.launched or broken:
             at_home = any(call.module_id in call.module.linked_ids.values() for call in fault.strays)
             case = "never" if not fault.strays else "twice" if at_home or broken else "other-runtime"
@@ -21,10 +22,10 @@ def check(scene: Scene) -> Iterator[Match]:
         else:
             continue
         awaits = "waits for" if case == "never" else "gets"
-        places = [
-            *((module, f"holds the object, and {runtime_of(program, module)}") for module in fault.callers),
-            *((module, f"{awaits} its registration, and {runtime_of(program, module)}") for module in fault.receivers),
-        ]
+        places = in_two_parts(
+            [(module, f"holds the object, and {runtime_of(program, module)}") for module in fault.callers],
+            [(module, f"{awaits} its registration, and {runtime_of(program, module)}") for module in fault.receivers],
+        )
         sources = [source_file_of(call.module_id) for call in (*fault.strays, *fault.absent)]
         errors = (*MISSING_KERNEL_ERRORS, *(_BROKEN_LIST_ERRORS if broken else ())) if case != "latent" else ()
         kernels = [name for names in fault.unregistered.values() for name in names]
