@@ -56,5 +56,6 @@ def test_the_message_names_the_receiver_of_several_modules_registrations(built, 
     first, second = (built("shared-device-link", "archive") / name for name in ("liba.so", "libb.so"))
     third = shutil.copy(second, tmp_path / "libthird.so")
     (finding,) = cudalint.check([first, second, third], select="shared-device-link").findings
-    assert len(finding.locations) == 3
-    assert finding.message.endswith("liba.so too")
+    roles = [location.role.split()[0] for location in finding.locations]
+    assert (roles[:2], roles.count("holds")) == (["holds", "gets"], 2)
+    assert finding.message.endswith(f"{finding.locations[1].path} too")
