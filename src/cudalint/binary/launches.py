@@ -13,6 +13,7 @@ _STUB_DEPTH, _LAUNCHER_DEPTH = 3, 8
 _LARGE_FILE = 8 << 20
 _LONGEST_STUB = 1536
 _MOST_WRAPPER_CALLS = 3
+_COMPILER_ENTRIES_BYTES = 2048  # The functions that nvcc's own code calls lie together in the runtime.
 
 
 def kernels_reached_from(module: Module, function: int, depth: int = _LAUNCHER_DEPTH) -> list[Copy]:
@@ -67,7 +68,8 @@ def _before_callees(module: Module, stubs: list[int]) -> set[int]:
     called = set(stubs[:1] if module.has_static_runtime else ())
     for _ in range(_STUB_DEPTH):
         called |= {callee for caller in called for callee in module.functions_named_by(caller)}
-    return {module.code.function_at(callee - 1) for callee in called}
+    entries = module.runtime_code[:_COMPILER_ENTRIES_BYTES]
+    return {module.code.function_at(callee - 1) for callee in called if callee in entries}
 
 
 def null_launchers(module: Module) -> set[int]:
