@@ -10,6 +10,7 @@ from tools.generator.programs import generate
 PROGRAMS = {
     "a library launches only a kernel of another": (3, 13, CLEAN),
     "a launch lands in a newer runtime": (3, 32, CAUGHT),
+    "cudadevrt comes from an older runtime": (3, 156, CAUGHT),
     "a broken device link holds only unused kernels": (4, 64, CLEAN),
     "an indirect call inside the static runtime is no launch": (5, 144, CLEAN),
 }

@@ -33,6 +33,13 @@ class Call(NamedTuple):
     unit: Unit | None
     link: Link
 
+    @property
+    def lends_old_device_runtime(self) -> bool:
+        """A link does not load in a later runtime if CUDA 11's has registered its cudadevrt."""
+        if not is_device_runtime(self.module_id) or self.module_id in self.link.module.object_ids:
+            return False
+        return runtime_major(self.module) == 11 < (runtime_major(self.link.module) or 0)
+
 
 class Fault(NamedTuple):
     """Device links that disturb each other, and what comes of it."""
@@ -83,43 +90,50 @@ def faults(runtimes: Runtimes) -> list[Fault]:
     received: dict[Link, list[Call]] = {}
     for call in calls:
         received.setdefault(call.link, []).append(call)
-    served = {
-        call
-        for link, arrivals in received.items()
-        if len(arrivals) >= len(link.unit.input_ids)
-        for call in arrivals[: len(link.unit.input_ids)]
-        if runtimes.shared_by(call.module, link.module) or all(map(_accepts_foreign_image, (call.module, link.module)))
-    }
-    known = {
-        (runtimes.of(call.module), runtimes.identity(call.module, address))
-        for call in served
-        for address in (call.unit.registration.kernels.values() if call.unit else ())
-    }
+    lost = _lost_kernels(runtimes, calls, _served(runtimes, received))
     found = []
     for group in _groups([*strays, *absent]):
         involved = {module for call in group for module in (call.module, call.link.module)}
         unregistered: dict[Module, set[str]] = {}
         launched = False
-        for call in calls:
-            if call.module in involved and call not in served and call.unit and not call.unit.is_device_runtime:
-                runtime = runtimes.of(call.module)
-                lost = [
-                    name
-                    for name, address in call.unit.registration.kernels.items()
-                    if (runtime, runtimes.identity(call.module, address)) not in known
-                ]
-                if lost:
-                    unregistered.setdefault(call.module, set()).update(lost)
-                    launched = launched or bool(runtimes.launched(call.module, call.unit, lost))
-        links = dict.fromkeys(call.link for call in group)
-        awaited = {link: link.unit.input_ids for link in links}
-        got = {link: [call.module_id for call in received.get(link, ())] for link in links}
-        overrun = [link for link in links if len(got[link]) > len(awaited[link])]
-        full = [link for link in links if len(got[link]) >= len(awaited[link])]
-        garbled = [link for link in full if sorted(got[link]) != sorted(awaited[link])]
+        for (module, unit), kernels in lost.items():
+            if module in involved:
+                unregistered.setdefault(module, set()).update(kernels)
+                launched = launched or bool(runtimes.launched(module, unit, kernels))
+        got = {call.link: sorted(arrival.module_id for arrival in received.get(call.link, ())) for call in group}
+        full = [link for link in got if len(got[link]) >= len(link.unit.input_ids)]
+        overrun = [link for link in full if len(got[link]) > len(link.unit.input_ids)]
+        garbled = [link for link in full if got[link] != sorted(link.unit.input_ids)]
         made = [call for call in group if call not in absent]
         found.append(Fault(made, [call for call in group if call in absent], overrun, garbled, unregistered, launched))
     return found
+
+
+def _served(runtimes: Runtimes, received: dict[Link, list[Call]]) -> set[Call]:
+    """The calls whose objects get to register their kernels, for an image that their runtime can load."""
+    return {
+        call
+        for link, arrivals in received.items()
+        if len(arrivals) >= len(link.unit.input_ids) and not any(call.lends_old_device_runtime for call in arrivals)
+        for call in arrivals[: len(link.unit.input_ids)]
+        if runtimes.shared_by(call.module, link.module) or all(map(_accepts_foreign_image, (call.module, link.module)))
+    }
+
+
+def _lost_kernels(runtimes: Runtimes, calls: list[Call], served: set[Call]) -> dict[tuple[Module, Unit], list[str]]:
+    """Those of the other calls, unless a served one registers the same stub in the same runtime."""
+
+    def stubs(call: Call) -> dict[str, object]:
+        kernels = call.unit.registration.kernels if call.unit and not call.unit.is_device_runtime else {}
+        return {name: (runtimes.of(call.module), runtimes.identity(call.module, at)) for name, at in kernels.items()}
+
+    known = {stub for call in served for stub in stubs(call).values()}
+    return {
+        (call.module, call.unit): kernels
+        for call in calls
+        if call.unit and call not in served
+        if (kernels := [name for name, stub in stubs(call).items() if stub not in known])
+    }
 
 
 def _absent(runtimes: Runtimes, calls: list[Call]) -> list[Call]:
