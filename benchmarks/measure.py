@@ -45,10 +45,15 @@ def once(command: Command, cwd: Path | None = None) -> Cost:
     return Cost(seconds, usage.ru_maxrss / 1024)
 
 
-def best(command: Command, runs: int, cwd: Path | None = None, reset: Callable[[], None] | None = None) -> Cost:
-    """The quickest of several runs, so that all but the first find the files in the page cache."""
-    costs = []
-    for _ in range(runs):
+def best(
+    command: Command, runs: int, cwd: Path | None = None, reset: Callable[[], None] | None = None, at_least: float = 0
+) -> Cost:
+    """The quickest of several runs, so that all but the first find the files in the page cache.
+
+    A short command is repeated for `at_least` seconds, so that a burst of other load does not cover all its runs.
+    """
+    costs: list[Cost] = []
+    while len(costs) < runs or sum(cost.seconds for cost in costs) < at_least:
         costs.append(once(command, cwd))
         if reset:
             reset()

@@ -22,6 +22,7 @@ from tools.fixtures.cases import all_cases
 ENVIRONMENT = CACHE / "torch-env"
 TARGET = ["--gpu", "H100", "--driver", "580"]
 SLOW_FOR_CUOBJDUMP = 0.5
+PATIENCE = 5
 Row = tuple[object, ...]
 
 
@@ -67,12 +68,15 @@ def headline(runs: int) -> Iterator[Row]:
         ("`inspect`", ["inspect"], listing, "-lelf -lptx"),
         ("`inspect --kernels`", ["inspect", "--kernels"], symbols, "-symbols"),
     ):
-        yield row(job, best([CUDALINT, *arguments, library], runs), theirs, f"`cuobjdump {against}`")
+        yield row(job, best([CUDALINT, *arguments, library], runs, at_least=PATIENCE), theirs, f"`cuobjdump {against}`")
 
     each = [best([cuobjdump_for(path), "-lelf", "-lptx", path], 2) for path in libraries_in(ENVIRONMENT / "lib")]
     total = Cost(sum(cost.seconds for cost in each), max(cost.mebibytes for cost in each))
     yield row(
-        "check the environment", best([CUDALINT, ENVIRONMENT], runs), total, "`cuobjdump -lelf -lptx` on each library"
+        "check the environment",
+        best([CUDALINT, ENVIRONMENT], runs, at_least=4 * PATIENCE),
+        total,
+        "`cuobjdump -lelf -lptx` on each library",
     )
 
     wheel = corpus.find("torch").package or sys.exit("run `python -m tools.corpus`")
@@ -95,7 +99,7 @@ def each_library(runs: int) -> Iterator[Row]:
     for library in libraries_in(corpus.CORPUS / "unpacked"):
         command: Command = [cuobjdump_for(library), "-symbols", library]
         if once(command).seconds > SLOW_FOR_CUOBJDUMP and (theirs := best(command, 2)).seconds > SLOW_FOR_CUOBJDUMP:
-            ours = best([CUDALINT, library], runs)
+            ours = best([CUDALINT, library], runs, at_least=PATIENCE)
             ratios.append(theirs.seconds / ours.seconds)
             yield (f"`{library.name}`", f"{library.stat().st_size >> 20} MiB", ours, theirs, f"{ratios[-1]:.1f}x")
     yield "geometric mean", "", "", "", f"{math.prod(ratios) ** (1 / len(ratios)):.1f}x"
@@ -117,7 +121,7 @@ def interfaces(runs: int) -> Iterator[Row]:
         ),
     ]
     for job, command, small_inputs, large_inputs in jobs:
-        yield job, best([*command, *small_inputs], runs, small), best([*command, *large_inputs], runs, small)
+        yield job, *(best([*command, *inputs], runs, small, at_least=2) for inputs in (small_inputs, large_inputs))
 
 
 def main() -> None:

@@ -80,9 +80,7 @@ class LinkCommand:
     inputs: list[LinkInput] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     library_paths: list[str] = field(default_factory=list)
-    run_paths: list[str] = field(default_factory=list)
     required_symbols: list[str] = field(default_factory=list)
-    output: str = "a.out"
     device_link: bool = False
     host_link: bool = True
     shared: bool = False
@@ -239,10 +237,6 @@ class _Parser:
                 command.inputs.append(self._state._replace(name=value, is_library=True))
             case "-L" | "--library-path":
                 command.library_paths.append(self._path(value))
-            case "-o" | "--output":
-                command.output = value
-            case "-rpath" | "--rpath" | "-R":
-                command.run_paths += value.split(":")
             case "-u" | "--undefined" | "--require-defined":
                 command.required_symbols.append(value)
             case "-shared" | "--shared":

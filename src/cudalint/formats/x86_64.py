@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Set
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from cudalint.formats.elf import words
 from cudalint.formats.references import ADDRESS, CALL, LOAD, SLOT_CALL, Reference
@@ -42,7 +42,7 @@ def references(code: bytes, address: int, fixed: bool) -> list[Reference]:
     """In order. `fixed` is for code that is not position-independent, and so holds addresses as constants."""
     # Splitting keeps the work for each instruction out of Python: constructors hold tens of thousands.
     parts = re.split(_FIXED if fixed else _POSITION_INDEPENDENT, code)
-    ends = list(accumulate(map(len, parts), initial=address))[3::3]
+    ends = islice(accumulate(map(len, parts), initial=address), 3, None, 3)
     operands = words("i", b"".join(parts[2::3]))
     return [
         (end - 4, ADDRESS, operand) if kind is None else (end - 4, kind, end + operand)

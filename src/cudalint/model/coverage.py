@@ -15,8 +15,8 @@ class Coverage(NamedTuple):
 
     def failing(self, *causes: Cause) -> list[Unit]:
         """For one of these causes, or for any."""
-        failed = {unit: outcome for unit, outcome in self.outcomes.items() if outcome.status == "fails"}
-        return [unit for unit, outcome in failed.items() if not causes or outcome.cause in causes]
+        failed = ((unit, outcome) for unit, outcome in self.outcomes.items() if outcome.status == "fails")
+        return [unit for unit, outcome in failed if not causes or outcome.cause in causes]
 
     @property
     def running(self) -> list[Unit]:
@@ -25,8 +25,10 @@ class Coverage(NamedTuple):
     @property
     def nothing_runs(self) -> bool:
         """Whether every unit with kernels is known to fail."""
-        deciding = [unit for unit in self.outcomes if unit.has_kernels] or list(self.outcomes)
-        return bool(deciding) and all(self.outcomes[unit].status == "fails" for unit in deciding)
+        if any(outcome.status != "fails" and unit.has_kernels for unit, outcome in self.outcomes.items()):
+            return False
+        has_kernels = any(unit.has_kernels for unit in self.outcomes)
+        return has_kernels or (bool(self.outcomes) and len(self.failing()) == len(self.outcomes))
 
     def errors(self, units: list[Unit]) -> tuple[int, ...]:
         return tuple(sorted({self.outcomes[unit].error for unit in units}))

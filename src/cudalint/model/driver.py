@@ -39,6 +39,9 @@ class Outcome(NamedTuple):
         return self.status in ("native", "jit")
 
 
+_NO_IMAGE = Outcome("fails", None, "no-image", NO_KERNEL_IMAGE)
+
+
 def choose(images: Sequence[Image], capability: int, driver: Driver | None, targets: Targets = ()) -> Outcome:
     """What the driver does with one container. Without a driver, one that is new enough is assumed.
 
@@ -57,7 +60,7 @@ def choose(images: Sequence[Image], capability: int, driver: Driver | None, targ
     if status != "fails":
         return Outcome(status, None if index is None else images[index])
     if index is None:
-        return Outcome(status, None, "no-image", NO_KERNEL_IMAGE)
+        return _NO_IMAGE
     return Outcome(status, images[index], "ptx-too-new", PTX_TOO_NEW)
 
 
@@ -121,7 +124,7 @@ def _link_again(link: Unit, capability: int, driver: Driver | None) -> dict[Unit
     chosen = {part: choose(part.images, capability, driver) for part in link.inputs}
     taken = {part: outcome.image for part, outcome in chosen.items() if outcome.runs and outcome.image}
     if not any(part.images for part in link.inputs):
-        return dict.fromkeys(chosen, Outcome("fails", None, "no-image", NO_KERNEL_IMAGE))
+        return dict.fromkeys(chosen, _NO_IMAGE)
     for part, outcome in chosen.items():
         if outcome.status == "unknown" or outcome.cause == "ptx-too-new":
             return dict.fromkeys(chosen, outcome)

@@ -15,7 +15,8 @@ def check(scene: Scene) -> Iterator[Match]:
     named = scene.settings.gpus
     for failure in _partial_failures(scene):
         binary = failure.binary
-        by_accident = [unit for unit in failure.units if not _looks_specialised(binary, unit, scene.in_package(binary))]
+        suspects = [] if builds_for_single_gpus(binary) else failure.units
+        by_accident = [unit for unit in suspects if not _looks_specialised(binary, unit, scene.in_package(binary))]
         if by_accident or (named and binary in scene.named):
             failure = failure if named and binary in scene.named else _narrowed(scene, failure, by_accident)
             yield _match("some-units", failure)
@@ -43,14 +44,13 @@ def _partly_fails(coverage: Coverage) -> bool:
 
 
 def _partly_runs(coverage: Coverage) -> bool:
-    return bool(coverage.running) and not coverage.nothing_runs
+    return any(outcome.runs for outcome in coverage.outcomes.values()) and not coverage.nothing_runs
 
 
 def _looks_specialised(binary: Binary, unit: Unit, in_package: bool) -> bool:
     """Whether the author seems to have chosen this unit's GPUs, rather than missed a flag."""
     return (
         any(image.suffix for image in unit.images)
-        or builds_for_single_gpus(binary)
         or any(map(names_a_gpu, unit.kernels))
         or (in_package and _only_lacks_old_gpus(binary, unit))
     )
