@@ -60,3 +60,12 @@ except ZeroDivisionError:
         print("raised")
 """
     assert output_of(script) == "raised"
+
+
+def test_a_worker_ends_when_its_parent_is_killed():
+    """The output is complete only once every process that holds it has ended."""
+    script = """
+print("started", flush=True)
+in_parallel(lambda n: bytes(100_000), range(100), 1 << 30, meanwhile=lambda: os.kill(parent, 9))
+"""
+    assert output_of(script) == "started"

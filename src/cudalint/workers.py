@@ -23,7 +23,7 @@ class Worker(Generic[Value]):
         try:
             with suppress(OSError):
                 fcntl.fcntl(reply, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-            self._process = os.fork() or _send(values, reply)
+            self._process = os.fork() or _send(values, reply, self._pipe)
         except OSError:
             os.close(self._pipe)
             raise
@@ -48,9 +48,10 @@ class Worker(Generic[Value]):
             os.waitpid(self._process, 0)
 
 
-def _send(values: Iterator[Value], pipe: int) -> NoReturn:
+def _send(values: Iterator[Value], pipe: int, parents_end: int) -> NoReturn:
     """A full pipe must not hold up the work, as the parent may be busy for long."""
     try:
+        os.close(parents_end)  # Or the pipe would outlive a parent that is killed, and this process with it.
         unsent = bytearray()
         os.set_blocking(pipe, False)
         for value in values:
