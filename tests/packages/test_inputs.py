@@ -249,7 +249,7 @@ def test_member_larger_than_it_claims_is_cut_off():
 def test_giant_tar_header_is_refused():
     header = tarfile.TarInfo("pax")
     header.type, header.size = tarfile.XHDTYPE, 1 << 32
-    Path("a.tar").write_bytes(header.tobuf(tarfile.USTAR_FORMAT) + bytes(1024))
+    Path("a.tar").write_bytes(header.tobuf(tarfile.USTAR_FORMAT) + bytes(17 << 20))
     assert "over the limit" in problems(found("a.tar"))["a.tar"]
 
 

@@ -206,6 +206,8 @@ class _Forward:
         self._ahead = self.head = stream.read(tarfile.BLOCKSIZE)
         self._position = 0
         self.last = b""
+        self.header_bytes: int | None = 0
+        """What tarfile has asked for while it reads a member's headers, which it may do in pieces. Else None."""
 
     def tell(self) -> int:
         return self._position
@@ -214,8 +216,13 @@ class _Forward:
         return True
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= TAR_HEADER_BYTES:
-            raise LimitError(f"a member's header has {size} bytes, over the limit of {TAR_HEADER_BYTES}")
+        if self.header_bytes is not None:
+            self.header_bytes += size
+        if size < 0 or (self.header_bytes or size) > TAR_HEADER_BYTES:
+            raise LimitError(f"a member's header is over the limit of {TAR_HEADER_BYTES} bytes")
+        return self._take(size)
+
+    def _take(self, size: int) -> bytes:
         data, self._ahead = self._ahead[:size], self._ahead[size:]
         self.last = data + self._stream.read(size - len(data))
         self._position += len(self.last)
@@ -225,7 +232,7 @@ class _Forward:
     def seek(self, position: int) -> None:
         if position < self._position:
             raise tarfile.ReadError("its members overlap")
-        while self._position < position and self.read(min(_CHUNK, position - self._position)):
+        while self._position < position and self._take(min(_CHUNK, position - self._position)):
             pass
 
 
@@ -237,7 +244,9 @@ def _tar_members(stream: IO[bytes], spend: Spend, expected: bool) -> Iterator[Me
         return
     with tarfile.open(fileobj=cast(IO[bytes], forward), mode="r:") as archive:
         for _ in range(MEMBERS):
+            forward.header_bytes = 0
             info = archive.next()
+            forward.header_bytes = None
             if info is None:
                 break
             archive.members.clear()  # type: ignore[attr-defined]
