@@ -214,3 +214,18 @@ def test_a_packages_cubins_share_one_finding(make, cli, tmp_path, gpu, expected,
     members = {f"p/{name}{arch}.cubin": (folder / f"{name}{arch}").read_bytes() for arch, name in builds}
     (finding,) = cli(write_wheel(tmp_path, "p", members), "--gpu", gpu, "--format", "json").json["findings"]
     assert (finding["rule"], finding["severity"], len(finding["locations"])) == ("no-kernel-image", expected, files)
+
+
+def test_a_library_is_held_against_a_device_linked_one(make, cli, tmp_path):
+    """With -dlto, only the linked image shows which GPUs are served."""
+    sources = {"big.cu": "__global__ void a() {}\n__global__ void b() {}", "small.cu": "__global__ void c() {}"}
+    folder = make(
+        """nvcc -gencode arch=compute_75,code=lto_75 -Xcompiler -fPIC -dc big.cu
+        nvcc -gencode arch=compute_75,code=sm_75 -dlto -shared big.o -o libbig.so
+        nvcc -gencode arch=compute_90,code=sm_90 -Xcompiler -fPIC -shared small.cu -o libsmall.so""",
+        sources,
+        "12.9",
+    )
+    wheel = write_wheel(tmp_path, "p", {f"p/{path.name}": path.read_bytes() for path in folder.glob("*.so")})
+    (finding,) = cli(wheel, "--select", "partial-gpu-coverage", "--format", "json").json["findings"]
+    assert finding["message"].startswith(f"{wheel}!p/libsmall.so has no code for T4")

@@ -30,13 +30,13 @@ def _partial_failures(scene: Scene) -> Iterator[Failure]:
     for binary in (binary for binary in scene.depended_on if len(binary.target_lists) > 1):
         if scene.settings.gpus:
             yield from failures(scene, "no-image", _partly_fails, [binary])
-        elif gpus := [gpu for gpu in platform.known_gpus() if len(_verdicts(binary, gpu)) > 1]:
+        elif gpus := [gpu for gpu in platform.known_gpus() if _divides(binary, gpu)]:
             yield from failures(scene, "no-image", _partly_runs, [binary], gpus)
 
 
-def _verdicts(binary: Binary, gpu: Gpu) -> set[bool]:
-    """Whether its units run on the GPU. One of each list of targets answers for all, which is much quicker."""
-    return {choose(unit.images, gpu.capability, None, unit.targets).runs for unit in binary.target_lists.values()}
+def _divides(binary: Binary, gpu: Gpu) -> bool:
+    """A quick test by one unit of each list of targets: whether some run on the GPU and some do not."""
+    return len({choose(unit.images, gpu.capability, None).runs for unit in binary.target_lists.values()}) > 1
 
 
 def _partly_fails(coverage: Coverage) -> bool:
@@ -76,11 +76,9 @@ def _behind_its_package(scene: Scene, group: Group) -> Iterator[Match]:
     if group.collection.package is None or len(libraries) < 2:
         return
     main = max(libraries, key=lambda library: len(library.kernels))
-    served = [gpu for gpu in platform.known_gpus() if True in _verdicts(main, gpu)]
+    served = [gpu for gpu in platform.known_gpus() if scene.coverage(main, gpu.capability).running]
     for library in (library for library in libraries if library is not main):
-        is_linked = any(unit.inputs for unit in library.units)
-        doubtful = [gpu for gpu in served if is_linked or True not in _verdicts(library, gpu)]
-        lacking = [gpu for gpu in doubtful if scene.coverage(library, gpu.capability).nothing_runs]
+        lacking = [gpu for gpu in served if scene.coverage(library, gpu.capability).nothing_runs]
         if lacking and not scene.alternatives(library):
             units = scene.coverage(library, lacking[0].capability).failing()
             on_purpose = all(any(image.suffix for image in unit.images) for unit in units)
