@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, filterfalse
+from itertools import chain
 
 from cudalint import platform
 from cudalint.binary import Archive, Binary, Module, ObjectFile
@@ -98,7 +98,8 @@ def _file_scene(inputs: Inputs, workspace: Workspace, settings: Settings, progre
     named = read(inputs.named, are_named=True)
     groups = [Group(collection, read(collection.files, are_named=False)) for collection in inputs.collections]
     preloaded = _modules(read((InputFile(path, path) for path in settings.preload), are_named=True))
-    members = list(filterfalse(set(named).__contains__, (binary for group in groups for binary in group.binaries)))
+    also_named = set(named)
+    members = [binary for group in groups for binary in group.binaries if binary not in also_named]
     links = _links(named, settings)
 
     search = LibrarySearch(settings, workspace.dependency)

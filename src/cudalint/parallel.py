@@ -11,7 +11,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from itertools import chain
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -69,15 +68,22 @@ def _shared_out(
     from cudalint.workers import Worker
 
     results: dict[int, Result] = {}
+    others: list[Worker[dict[int, Result]]] = []
+
+    def collect(to_end: bool) -> None:
+        for other in others:
+            for batch in other.received(to_end):
+                results.update(batch)
+
     with ExitStack() as cleanup:
         cleanup.callback(os.close, tickets)
-        others: list[Worker[dict[int, Result]]] = []
         with suppress(OSError):
             for _ in range(workers - 1):
                 others.append(cleanup.enter_context(closing(Worker(batches()))))
         meanwhile()
         # Taking in the others' results between batches leaves little to do at the end, when all would wait.
-        for own in chain(batches(), [None]):
-            for batch in chain([own or {}], *(other.received(to_end=own is None) for other in others)):
-                results.update(batch)
+        for own in batches():
+            results.update(own)
+            collect(to_end=False)
+        collect(to_end=True)
     return results

@@ -186,13 +186,12 @@ class Module(HostFile):
         """The kernels whose stubs it would take from an earlier module that has one of the same name."""
         if self.is_executable or self.dynamic.symbolic:
             return []
-        units = [unit for unit in self.units if unit.registration.through_slots and not unit.is_device_runtime]
-        slots = self.dynamic.slots if units else {}
         return [
             name
-            for unit in units
+            for unit in self.units
+            if unit.registration.through_slots and not unit.is_device_runtime
             for name, address in unit.registration.kernels.items()
-            if address in slots and not self.dynamic.symbols[slots[address]].visibility
+            if (number := self.slot_symbol(address)) and not self.dynamic.symbols[number].visibility
         ]
 
     def kernel_at(self, address: int) -> Copy | None:

@@ -9,7 +9,7 @@ from itertools import islice
 
 from cudalint.formats import elf, sass
 from cudalint.formats.device_code import Toolkit, Variable
-from cudalint.formats.scanning import find
+from cudalint.formats.scanning import find, occurrences
 from cudalint.formats.source import Source, text
 from cudalint.lazy import cached_property
 
@@ -53,12 +53,9 @@ def _section_names(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _named_after(prefix: bytes, names: bytes) -> list[str]:
-    found = []
-    end, size, skip = 0, len(names), len(prefix)
-    while end >= 0 and (at := find(names, prefix, end, size)) >= 0:
-        end = names.find(0, at + skip)
-        found.append(names[at + skip : end if end >= 0 else size])
-    return text(b"\0".join(found)).split("\0") if found else []
+    ended = names + b"\0"
+    starts = (at + len(prefix) for at in occurrences(ended, prefix))
+    return [text(ended[start : ended.index(0, start)]) for start in starts]
 
 
 def kernels_from_start(pieces: Iterable[bytes]) -> frozenset[str] | None:

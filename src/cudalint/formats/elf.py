@@ -273,9 +273,9 @@ class Elf:
     def number_of(self) -> dict[Section, int]:
         return {section: number for number, section in reversed(list(enumerate(self.sections)))}
 
-    def mentions(self, text: str) -> bool:
+    def mentions(self, part: str) -> bool:
         """Whether any section's name may hold this. A quick no spares decoding a C++ object's thousands."""
-        return text.encode() in self.section_names.data
+        return part.encode() in self.section_names.data
 
     def sections_named(self, name: str) -> list[Section]:
         """An object file may have several of one name."""

@@ -132,11 +132,12 @@ class _Unpacker:
                 package.links[name] = member.link
                 continue
             role = _role(member)
-            if not role and (shown := f"{package.name}!{name}") in self._exclusion:
-                continue
+            shown = f"{package.name}!{name}"
             if not role and not wrapping_of(member.head):
-                if skipped := unlike_its_name(shown, member.head):
+                if (skipped := unlike_its_name(shown, member.head)) and shown not in self._exclusion:
                     package.skipped.append(skipped._replace(unreadable=False))
+                continue
+            if not role and shown in self._exclusion:
                 continue
             path = os.path.join(self._folder, f"member{next(self._numbers)}")
             if member.checksum is None:

@@ -20,7 +20,6 @@ _NOT_PRODUCTS = re.compile(
     r"(?:^|[/\\])(?:\.git|\.hg|\.svn|__pycache__|meson-private|CMakeFiles[/\\](?:\d[^/\\]*|CMakeTmp|CMakeScratch))$"
 )
 _BINARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|o|a|pyd|dll|cubin|fatbin)$")
-_LONGEST_SUFFIX = 24
 _PROGRESS_STEP = 30_000
 _COST_OF_A_FILE = 4096  # Opening one takes about as long as unpacking this many bytes.
 SITE_FOLDERS = ("site-packages", "dist-packages")
@@ -58,7 +57,7 @@ def read_head(path: str) -> bytes:
 def unlike_its_name(name: str, head: bytes) -> Skipped | None:
     """For a file that is neither binary nor archive: why its name should not pass for a checked one."""
     is_package = name.endswith(PACKAGE_SUFFIXES)
-    if not is_package and not _BINARY_NAME.search(name[-_LONGEST_SUFFIX:]):
+    if not is_package and not _BINARY_NAME.search(name):
         return None
     if head.startswith(b"version https://git-lfs"):
         return Skipped(name, "a Git LFS pointer, not the file itself", unreadable=is_package)

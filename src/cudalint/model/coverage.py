@@ -25,10 +25,8 @@ class Coverage(NamedTuple):
     @property
     def nothing_runs(self) -> bool:
         """Whether every unit with kernels is known to fail."""
-        if any(outcome.status != "fails" and unit.has_kernels for unit, outcome in self.outcomes.items()):
-            return False
-        has_kernels = any(unit.has_kernels for unit in self.outcomes)
-        return has_kernels or (bool(self.outcomes) and len(self.failing()) == len(self.outcomes))
+        deciding = [unit for unit in self.outcomes if unit.has_kernels] or list(self.outcomes)
+        return bool(deciding) and all(self.outcomes[unit].status == "fails" for unit in deciding)
 
     def errors(self, units: list[Unit]) -> tuple[int, ...]:
         return tuple(sorted({self.outcomes[unit].error for unit in units}))

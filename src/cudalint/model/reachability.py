@@ -26,9 +26,9 @@ class Reachability:
     def live(self, functions: Iterable[Function]) -> set[Function]:
         """Those of `functions` that can run."""
         asked = set(functions)
-        frontier = asked - self._users.keys()
         if not asked:
             return asked
+        frontier = asked - self._users.keys()
         for _ in range(_MOST_ROUNDS):
             for module in {module for module, _ in frontier}:
                 self._find_users(module, {address for owner, address in frontier if owner is module})

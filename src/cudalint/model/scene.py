@@ -9,7 +9,7 @@ from cudalint.binary import Binary, Module
 from cudalint.formats import elf
 from cudalint.inputs.records import Collection
 from cudalint.lazy import cached_property
-from cudalint.model import device_links, device_symbol_gaps, providers
+from cudalint.model import device_links, device_symbol_gaps
 from cudalint.model.coverage import Coverage, coverage
 from cudalint.model.linker import Link
 from cudalint.model.loader import Process
@@ -85,8 +85,6 @@ class Scene:
         """Do the loader's share of the work now."""
         for program, module in self.modules():
             program.imports_of_device_code(module)
-            if module in self.checked:
-                self.unresolved(program.process, module, providers.library_of)
             if module.has_device_code:
                 program.process.interposed(module)
 

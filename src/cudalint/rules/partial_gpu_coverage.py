@@ -44,7 +44,7 @@ def _partly_fails(coverage: Coverage) -> bool:
 
 
 def _partly_runs(coverage: Coverage) -> bool:
-    return any(outcome.runs for outcome in coverage.outcomes.values()) and not coverage.nothing_runs
+    return bool(coverage.running) and not coverage.nothing_runs
 
 
 def _looks_specialised(binary: Binary, unit: Unit, in_package: bool) -> bool:
