@@ -128,3 +128,22 @@ def test_debug_says_which_file_was_taken_and_why(built, caplog):
     assert any(
         re.search(r"asks for libfoo.so: .*libfoo.so, since it is on the RUNPATH", line) for line in caplog.messages
     )
+
+
+TWO_BODIES = {
+    "k.cu": """template <class T> __global__ void k(T* out) { *out = VALUE; }
+        extern "C" void RUN(int* out) { k<<<1, 1>>>(out); }""",
+    "main.c": '#include <dlfcn.h>\nint main(void) { return !dlopen("./libk.so", RTLD_NOW); }',
+}
+
+
+@pytest.mark.parametrize(
+    ("flags", "checked"), [("", "main"), ("-ccbin clang++ -Xcompiler -fvisibility=protected", "libk.so")]
+)
+def test_two_bodies_are_found_in_a_plugin_and_however_each_file_names_the_stub(make, monkeypatch, flags, checked):
+    commands = f"""nvcc -arch=sm_90 -Xcompiler -fPIC -DVALUE=1 -DRUN=one {flags} -c k.cu -o one.o
+        nvcc -arch=sm_90 -Xcompiler -fPIC -DVALUE=2 -DRUN=two -c k.cu -o two.o
+        nvcc -arch=sm_90 -shared -Xcompiler -fuse-ld=gold one.o two.o -o libk.so
+        gcc main.c -o main"""
+    monkeypatch.chdir(make(commands, TWO_BODIES, "12.9"))
+    assert "conflicting-kernel-code" in [finding.rule for finding in cudalint.check(checked).findings]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -136,14 +135,12 @@ class Module(HostFile):
 
         The linker keeps one copy of a template's stub, and may fold the stubs of different kernels into one.
         """
-        counts = Counter(chain.from_iterable(fatbin.registration.kernels.values() for fatbin in self.fatbins))
-        repeated = {address for address, count in counts.items() if count > 1}
-        registered = (
-            (fatbin, [pair for pair in fatbin.registration.kernels.items() if pair[1] in repeated])
-            for fatbin in self.fatbins
-            if not repeated.isdisjoint(fatbin.registration.kernels.values())
-        )
-        return list(self._by_host_address(registered).values())
+        registrations = [fatbin.registration for fatbin in self.fatbins]
+        addresses = [address for registration in registrations for address in registration.kernels.values()]
+        # One source file may name a stub through the GOT, and another directly.
+        if len(set(addresses)) == len(addresses) and not any(one.through_got for one in registrations):
+            return []
+        return [copies for copies in self.stubs.values() if len(copies) > 1]
 
     @property
     def interposable_kernels(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 from cudalint.binary import Binary, Fatbin, Module
 from cudalint.config.settings import Settings
@@ -54,10 +54,11 @@ class Scene:
 
     @cached_property
     def with_device_code(self) -> list[Binary]:
-        """Without the objects and archives of a build tree whose kernels its linked files hold: one finding will do."""
+        """The inputs and their plugins, but not a build tree's objects whose kernels its linked files hold too."""
         absorbed = {part for group in self.groups if group.collection.package is None for part in _absorbed(group)}
         standing = (binary for binary in self.binaries if binary not in absorbed or binary in self.named)
-        return [binary for binary in standing if self._has_device_code(binary)]
+        plugins = (module for module in self.plugins if module not in self.checked and module not in self.group_of)
+        return [binary for binary in (*standing, *plugins) if self._has_device_code(binary)]
 
     def _has_device_code(self, binary: Binary) -> bool:
         """Code in its data matters only to the GPU and the driver, so only then is it searched for."""
@@ -108,10 +109,11 @@ class Scene:
         return [module for module in is_code if self._has_device_code(module)]
 
     @cached_property
-    def plugins(self) -> set[Module]:
+    def plugins(self) -> Set[Module]:
         """What the inputs' own code opens. They are as much part of a program as the files that were named."""
         processes = (program.process for program in self.programs)
-        return {module for process in processes for module in process.entries if process.is_opened(module)}
+        opened = (module for process in processes for module in process.entries if process.is_opened(module))
+        return dict.fromkeys(opened).keys()
 
     @cached_property
     def depended_on(self) -> list[Binary]:
@@ -120,12 +122,13 @@ class Scene:
         direct = {
             module for process in processes if process.executable for module in process.dependencies[process.executable]
         }
-        return [*self.with_device_code, *(module for module in self.dependencies if module in direct | self.plugins)]
+        found = (module for module in self.dependencies if module in direct or module in self.plugins)
+        return list(dict.fromkeys((*self.with_device_code, *found)))
 
     @property
     def must_load(self) -> list[Binary]:
         """All that must fit the GPU and the driver."""
-        return [*self.with_device_code, *self.dependencies]
+        return list(dict.fromkeys((*self.with_device_code, *self.dependencies)))
 
     @cached_property
     def device_link_faults(self) -> list[tuple[Program, device_links.Fault]]:

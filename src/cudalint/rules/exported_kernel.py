@@ -13,7 +13,7 @@ def check(scene: Scene) -> Iterator[Match]:
         for collision in program.collisions.of(module)
         for side in (module, collision.winner)
     }
-    for library in scene.with_device_code:
+    for library in filter(scene.checked.__contains__, scene.with_device_code):
         if isinstance(library, Module) and library not in colliding and (kernels := library.interposable_kernels):
             yield Match(
                 "in-package" if scene.in_package(library) else "exported",

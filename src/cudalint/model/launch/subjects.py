@@ -11,7 +11,7 @@ from cudalint.model.scene import Scene
 
 def own_files(scene: Scene, rule: str) -> Iterator[HostFile]:
     """What the user builds. Installed packages count only where the rule was asked for by name."""
-    for binary in dict.fromkeys((*scene.with_device_code, *scene.plugins)):
+    for binary in scene.with_device_code:
         if rule in scene.settings.selected or not scene.is_installed(binary):
             for part in binary.parts:
                 if (
