@@ -6,8 +6,7 @@ import cudalint
 from cudalint.binary import open_binary
 from cudalint.hostcode import call_sites
 from cudalint.hostcode.launch_outlines import outlines
-from cudalint.hostcode.launch_sizes import sized_launches
-from cudalint.hostcode.launches import LAUNCH_FUNCTIONS
+from cudalint.hostcode.launch_sizes import launch_sites, sized_launches
 from cudalint.model.launch import effort, screening
 from cudalint.support.context import new_run
 from tools.fixtures import compare, snapshot
@@ -22,7 +21,27 @@ SNAPSHOT = snapshot.read(snapshot.FIXTURE_FINDINGS)
 
 LAUNCHES = """
 __global__ void __launch_bounds__(256) k(int* out) { *out = 1; }
+__global__ void other(int* out) { *out = 2; }
+#define APART static __attribute__((noinline))
+APART void configure(dim3& block) { block.x = 96; }
+APART int threads() { return 160; }
+APART void launch(void (*kernel)(int*), int block, int* out) { kernel<<<1, block>>>(out); }
+template <int block> __attribute__((noinline)) void instance(int* out) { k<<<1, block>>>(out); }
 extern "C" {
+void filled(int* out) { dim3 block(1); configure(block); k<<<1, block>>>(out); }
+void returned(int* out) { k<<<1, threads()>>>(out); }
+void wrapped(int* out, int n) { launch(k, n, out); launch(k, 192, out + 1); }
+void by_address(int* out) { void* arguments[] = {&out}; cudaLaunchKernel((void*)k, 1, 224, arguments, 70000, 0); }
+void extended(int* out) {
+  cudaLaunchConfig_t config = {dim3(4), dim3(288), 123};
+  cudaLaunchKernelEx(&config, k, out);
+}
+void one_then_other(int* out) {
+  if (__builtin_expect(*out, 1)) k<<<1, 416>>>(out);
+  cudaFuncSetAttribute(other, cudaFuncAttributeMaxDynamicSharedMemorySize, 60000);
+  other<<<1, 448, 60000>>>(out);
+}
+void instances(int* out) { instance<320>(out); instance<352>(out); }
 void constant(int* out) { k<<<dim3(3, 70000), dim3(32, 4, 2), 1000>>>(out); }
 void empty(int* out) { k<<<0, 64>>>(out); }
 void varying(int* out, int n) { k<<<(n + 511) / 512, 512>>>(out); }
@@ -41,27 +60,33 @@ void batched(int* out, const int* chunks, int n) {
 
 def outlined(path):
     file = open_binary(str(path), path.name)
-    sites = {at: offsets for at, offsets in file.code.sites_near(*LAUNCH_FUNCTIONS).items() if at not in file.stubs}
-    return file, {at: found for at, found in outlines(file.code, sites, file.stubs).items() if found is not None}
+    found = outlines(file.code, launch_sites(file.code, file.stubs), file.stubs)
+    return file, {at: launches for at, launches in found.items() if launches is not None}
 
 
 def constants(sizes):
     return {pair for pair in enumerate((*sizes.grid, *sizes.block, sizes.shared)) if pair[1] is not None}
 
 
-@pytest.mark.parametrize("flags", ["-O1", "-O2", "-O3 -Xcompiler -fno-omit-frame-pointer"])
-def test_an_outline_has_each_constant_of_the_trace(make, flags):
-    folder = make(f"nvcc -arch=sm_90 {flags} -Xcompiler -fPIC -shared k.cu -o libk.so", {"k.cu": LAUNCHES})
+FLAGS = ["-O0", "-O1", "-O2", "-O3 -Xcompiler -fno-omit-frame-pointer,-fno-plt", "-O2 -ccbin clang++"]
+
+
+@pytest.mark.parametrize("toolkit", ["12.9", "13.0"])
+@pytest.mark.parametrize("flags", FLAGS)
+def test_an_outline_has_each_constant_of_the_trace(make, flags, toolkit):
+    command = f"nvcc -arch=sm_90 {flags} -Xcompiler -fPIC -shared k.cu -o libk.so"
+    folder = make(command, {"k.cu": LAUNCHES}, toolkit)
     with new_run():
         file, found = outlined(folder / "libk.so")
         traced = sized_launches(file.code, found, file.stubs)
-        assert len(traced) >= 5
+        assert {launch.sizes.block[0] for launch in traced} >= {32, 64, 96, 160, 192, 224, 288, 320, 352, 2048}
+        outlines_of_all = [one for launches in found.values() for one in launches]
         for launch in traced:
-            alike = (one for one in found[launch.reach.function] if one.stub == launch.stub)
+            alike = (one for one in outlines_of_all if one.stub == launch.stub)
             assert any(constants(launch.sizes) <= constants(one.sizes) for one in alike), launch
         grids = {name: found[file.dynamic.exported(name).value] for name in ("empty", "batched")}
     assert [one.sizes.grid[0] for one in grids["empty"]] == [0]
-    assert [one.sizes.grid[0] for one in grids["batched"]] == [None, None]
+    assert flags == "-O0" or [one.sizes.grid[0] for one in grids["batched"]] == [None, None]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -69,6 +94,21 @@ def test_screening_changes_no_finding(build_case, monkeypatch, name):
     """The fixtures are too small to be screened otherwise."""
     monkeypatch.setattr(screening, "_FEW_BYTES", 0)
     assert snapshot.line(compare.report(build_case(CASES[name]))) == SNAPSHOT[name]
+
+
+@pytest.mark.parametrize("is_vast", [False, True])
+def test_a_fault_among_many_launches_is_found(make, monkeypatch, is_vast):
+    """With enough code for an index of its calls."""
+    source = """template <int n> __global__ void __launch_bounds__(256) k(int* out) { *out = n; }
+        template <int n> __attribute__((noinline)) void launch(int* out) { k<n><<<1, n == 77 ? 512 : 256>>>(out); }
+        template <int n> void all(int* out) { launch<n>(out); if constexpr (n) all<n - 1>(out); }
+        asm(".text; .skip 10000000, 0x90");
+        int main() { all<150>(nullptr); }"""
+    monkeypatch.setattr(screening, "_FEW_BYTES", 0)
+    monkeypatch.setattr(effort, "VAST", 0 if is_vast else effort.VAST)
+    report = cudalint.check(make("nvcc -arch=sm_90 -O2 main.cu -o main", {"main.cu": source}) / "main")
+    assert [(finding.rule, finding.symbols) for finding in report.findings] == [("launch-limit", ("_Z1kILi77EEvPi",))]
+    assert not report.is_partial
 
 
 def test_what_the_budget_leaves_out_is_said_and_can_be_asked_for(built, monkeypatch):

@@ -51,6 +51,8 @@ def run() -> NoReturn:
     """The entry point of the script, which has the process to itself."""
     # A check makes many small objects and few cycles.
     gc.set_threshold(200_000, 20, 20)
+    # NumPy's threads for linear algebra are of no use here, and a process with threads cannot fork its workers.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Exiting by an exception lets temporary folders be removed on the way out.
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:

@@ -6,6 +6,7 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from cudalint.formats.device_code import Dimensions, Resources
@@ -20,10 +21,16 @@ _RECORD = struct.Struct("<BBH")
 _DIMENSIONS = struct.Struct("<III")
 _WITH_DATA = 4
 _PAIR_HEAD = 8 << 16 | _WITH_DATA
-_PARAMETER = re.compile(rb"(?s)\x04([\x17\x45]\x0c\0\0\0\0\0.{8})")
-_DECLARATION = re.compile(rb"(?s)\x04[\x05\x10\x3d]\x0c\0..\0\0..\0\0..\0\0")
+_PARAMETER_RECORD = struct.Struct("<xB6xHHI")
+_DECLARED = re.compile(
+    rb"(?s)\x04([\x17\x45]\x0c\0\0\0\0\0.{8}(?:\x04[\x17\x45]\x0c\0.{12})*+|[\x05\x10\x3d]\x0c\0..\0\0..\0\0..\0\0)"
+)
+"""All the parameters of a kernel, which lie together; or its launch bounds, required block or cluster."""
 _REGISTER_COUNT, _STACK = (re.compile(rb"(?s)\x04%b\x08\0...\0(....)" % code) for code in (rb"\x2f", rb"\x12"))
 PARAMETER_BANK_RECORD, REGISTERS_RECORD = b"\x04\x0a\x08\0", b"\x04\x2f\x08\0"
+
+Parameter = tuple[int, int, int]
+"""Its number, offset and size."""
 
 
 def records(data: bytes) -> Iterator[tuple[int, bytes]]:
@@ -52,18 +59,10 @@ def by_function(data: bytes) -> dict[tuple[int, int], int]:
 
 def declared_resources(data: bytes) -> Resources:
     """What one kernel's own section says: that which follows from its declaration."""
-    told: dict[int, bytes] = {}
-    parameters = []
-    for attribute, value in records(data):
-        if attribute == PARAMETER:
-            parameters.append((value[4:6], _number(value[8:12]) >> 18))
-        elif attribute == LARGE_PARAMETER:
-            parameters.append((value[4:6], _number(value[8:10])))
-        else:
-            told[attribute] = value
+    told = dict(records(data))
     bounds = _dimensions(told.get(MAX_THREADS))
     return Resources(
-        parameters=tuple(size for _, size in sorted(parameters, key=lambda pair: _number(pair[0]))),
+        parameters=parameter_sizes(data),
         parameter_bytes=_number(told.get(PARAMETER_BYTES, b"")),
         max_threads=bounds[0] * bounds[1] * bounds[2] if bounds else None,
         required_block=_dimensions(told.get(REQUIRED_THREADS)),
@@ -75,24 +74,38 @@ def declared_resources(data: bytes) -> Resources:
 class Digest(NamedTuple):
     """What all the kernels of a cubin say, without which of them says it."""
 
-    parameters: Counter[bytes]
+    parameters: Counter[tuple[Parameter, ...]]
     declarations: Counter[bytes]
     """Launch bounds, required blocks and clusters."""
     registers: int
     stack: int
 
 
-def digest(data: bytes) -> Digest:
+def digest(of_cubin: bytes, of_kernels: bytes) -> Digest:
     """By a search of bytes that hold the records and more. A stray match can only make two cubins look different."""
-    registers, stacks = (words("I", b"".join(pattern.findall(data))) for pattern in (_REGISTER_COUNT, _STACK))
-    parameters = Counter(_PARAMETER.findall(data))
-    # The bits below a parameter's size say where the driver puts it, which differs between GPUs.
-    sizes = Counter[bytes]()
-    for record, count in parameters.items():
-        sizes[
-            record[7:13] if record[0] == LARGE_PARAMETER else record[7:11] + bytes([record[13] >> 2, record[14]])
-        ] += count
-    return Digest(sizes, Counter(_DECLARATION.findall(data)), max(registers, default=0), max(stacks, default=0))
+    registers, stacks = (set(words("I", b"".join(pattern.findall(of_cubin)))) for pattern in (_REGISTER_COUNT, _STACK))
+    parameters, declarations = Counter[tuple[Parameter, ...]](), Counter[bytes]()
+    for found, count in Counter(_DECLARED.findall(of_kernels)).items():
+        if found[0] in (PARAMETER, LARGE_PARAMETER):
+            parameters[_parameters_in(found)] += count
+        else:
+            declarations[found] += count
+    return Digest(parameters, declarations, max(registers, default=0), max(stacks - {UNBOUNDED_STACK}, default=0))
+
+
+def parameter_sizes(data: bytes) -> tuple[int, ...]:
+    """From one kernel's own section."""
+    runs = (run for run in _DECLARED.findall(data) if run[0] in (PARAMETER, LARGE_PARAMETER))
+    return tuple(size for _, _, size in sorted(one for run in runs for one in _parameters_in(run)))
+
+
+@lru_cache(maxsize=4096)
+def _parameters_in(run: bytes) -> tuple[Parameter, ...]:
+    """The bits below a size say where the driver puts the parameter, which differs between GPUs."""
+    return tuple(
+        (number, offset, last & 0xFFFF if attribute == LARGE_PARAMETER else last >> 18)
+        for attribute, number, offset, last in _PARAMETER_RECORD.iter_unpack(b"\4" + run)
+    )
 
 
 def _number(data: bytes) -> int:

@@ -98,7 +98,9 @@ def digest_from_start(pieces: Iterable[bytes]) -> attributes.Digest:
         if names_end and len(banks) >= kernels and len(read) > max(banks, default=0) + _LONGEST_ATTRIBUTES:
             break
     first = max(0, find(read, attributes.REGISTERS_RECORD, names_end, len(read)))
-    return attributes.digest(bytes(read[first : max(banks, default=0) + _LONGEST_ATTRIBUTES]))
+    records = bytes(memoryview(read)[first : max(banks, default=0) + _LONGEST_ATTRIBUTES])
+    # The section for the whole cubin comes before those of its kernels.
+    return attributes.digest(records[: max(0, banks[0] - first) if banks else None], records)
 
 
 class Cubin:
@@ -220,8 +222,7 @@ class Cubin:
         number, told = self._function_numbers[kernel], self.function_attributes
         stack = told.get((attributes.STACK_SIZE, number))
         shared, constant, code = (named.get(f"{kind}.{kernel}") for kind in (".nv.shared", ".nv.constant0", ".text"))
-        has_reserve = self.arch >= _RESERVED_IN_SECTION_SINCE and self.elf.header.type != elf.ET_REL
-        reserved = min(_RESERVED_SHARED, shared.size) if shared and has_reserve else 0
+        reserved = self.reserved_shared(shared.size if shared else 0)
         return attributes.declared_resources(self.elf.data(named.get(f".nv.info.{kernel}")))._replace(
             # Old releases keep the registers only in the section's header.
             registers=told.get((attributes.REGISTERS, number), code.info >> 24 if code else None),
@@ -231,6 +232,11 @@ class Cubin:
             constant=constant.size if constant else 0,
             code=code.size if code else 0,
         )
+
+    def reserved_shared(self, section_size: int) -> int:
+        """How much of a kernel's section for shared memory is the driver's own."""
+        has_reserve = self.arch >= _RESERVED_IN_SECTION_SINCE and self.elf.header.type != elf.ET_REL
+        return min(_RESERVED_SHARED, section_size) if has_reserve else 0
 
     @cached_property
     def _function_numbers(self) -> dict[str, int]:

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import struct
+from collections.abc import Container
+from functools import lru_cache
 from typing import NamedTuple
 
 from cudalint.formats import attributes, elf
 from cudalint.formats.cubin import ENTRY_POINT, Cubin
+from cudalint.formats.device_code import Resources
+from cudalint.formats.sass_flow import ANY_CALL, GUARDED_TRAP, INSTRUCTION_BYTES
+from cudalint.formats.scanning import find
 
 _ATTRIBUTES, _SHARED, _PARAMETERS = b".nv.info.", b".nv.shared.", b".nv.constant0."
 _USER_CONSTANTS, _INITIALISED = b".nv.constant3\0", b".nv.global.init\0"
@@ -14,6 +20,8 @@ _SECTION_WORDS, _NAME_WORD, _INFO_WORD = 16, 0, 11
 _SECTION_LONGS, _OFFSET_LONG, _SIZE_LONG = 8, 3, 4
 _BANK, _DIMENSIONS = struct.Struct("<10xH"), struct.Struct("<4xIII")
 _BOUNDS_RECORDS = tuple(bytes([4, code, 12, 0]) for code in (attributes.MAX_THREADS, attributes.REQUIRED_THREADS))
+_RARE_DECLARATION = re.compile(rb"\x04[\x10\x3d]\x0c\0|\x04\x3f\x04\0")
+"""A required block, a cluster, or the largest cluster."""
 
 Costs = tuple[int | None, int | None, int, int, int, int | None, int]
 """Registers, stack, shared memory, constant bank 0, parameter bytes, launch bounds and code, as cuobjdump counts."""
@@ -27,53 +35,125 @@ class KernelTable(NamedTuple):
     """Its initialised variables, and the device functions outside its kernels."""
 
 
-def kernel_table(cubin: Cubin) -> KernelTable:
-    file, symbols = cubin.elf, cubin.elf.symbols
-    words, longs = elf.words("I", file.section_table), elf.words("Q", file.section_table)
-    offsets, sizes = longs[_OFFSET_LONG::_SECTION_LONGS], longs[_SIZE_LONG::_SECTION_LONGS]
-    infos = words[_INFO_WORD::_SECTION_WORDS]
-    has_name = file.section_names.data.startswith
-    # A kernel's sections name its code section in their headers, which spares decoding their long names.
-    told: dict[int, int] = {}
-    shared: dict[int, int] = {}
-    parameters: dict[int, int] = {}
-    user_constants = initialised = 0
-    for number, (name, owner) in enumerate(zip(words[_NAME_WORD::_SECTION_WORDS], infos, strict=True)):
-        if not owner:
-            user_constants += sizes[number] if has_name(_USER_CONSTANTS, name) else 0
-            initialised += sizes[number] if has_name(_INITIALISED, name) else 0
-        elif has_name(_ATTRIBUTES, name):
-            told[owner] = number
-        elif has_name(_PARAMETERS, name):
-            parameters[owner] = sizes[number]
-        elif has_name(_SHARED, name):
-            shared[owner] = sizes[number]
+class _Sections:
+    """A kernel's sections name its code section in their headers, which spares decoding their long names."""
 
-    functions = {number: symbols.section_of(number) for number in symbols.numbers_of_kind(elf.STT_FUNC)}
-    functions = {number: section for number, section in functions.items() if 0 < section < file.section_count}
-    entries = symbols.names(number for number in functions if symbols.others[number] & ENTRY_POINT)
-    file.require_apart(sum(sizes[told.get(functions[number], 0)] for number in entries), "kernels' attributes")
-    figures, read = cubin.function_attributes, file.source.read
+    def __init__(self, cubin: Cubin) -> None:
+        file, symbols = cubin.elf, cubin.elf.symbols
+        words, longs = elf.words("I", file.section_table), elf.words("Q", file.section_table)
+        self._read = file.source.read
+        self.offsets, self.sizes = longs[_OFFSET_LONG::_SECTION_LONGS], longs[_SIZE_LONG::_SECTION_LONGS]
+        self.infos = words[_INFO_WORD::_SECTION_WORDS]
+        # By the number of the code section:
+        self.attributes: dict[int, int] = {}
+        self.shared_bytes: dict[int, int] = {}
+        self.parameter_bytes: dict[int, int] = {}
+        self.user_constants = self.initialised = 0
+        has_name = file.section_names.data.startswith
+        for number, (name, owner) in enumerate(zip(words[_NAME_WORD::_SECTION_WORDS], self.infos, strict=True)):
+            if not owner:
+                self.user_constants += self.sizes[number] if has_name(_USER_CONSTANTS, name) else 0
+                self.initialised += self.sizes[number] if has_name(_INITIALISED, name) else 0
+            elif has_name(_ATTRIBUTES, name):
+                self.attributes[owner] = number
+            elif has_name(_PARAMETERS, name):
+                self.parameter_bytes[owner] = self.sizes[number]
+            elif has_name(_SHARED, name):
+                self.shared_bytes[owner] = self.sizes[number]
+        functions = {number: symbols.section_of(number) for number in symbols.numbers_of_kind(elf.STT_FUNC)}
+        self.functions = {number: code for number, code in functions.items() if 0 < code < file.section_count}
+        """Each one's code section, by the number of its symbol."""
+        self.kernels = symbols.names(number for number in self.functions if symbols.others[number] & ENTRY_POINT)
+        told = (self.attributes.get(self.functions[number], 0) for number in self.kernels)
+        file.require_apart(sum(map(self.sizes.__getitem__, told)), "kernels' attributes")
+
+    def records_of(self, code: int) -> bytes:
+        return self._read(self.offsets[self.attributes[code]], self.sizes[self.attributes[code]], "a section")
+
+
+def kernel_table(cubin: Cubin) -> KernelTable:
+    sections, figures = _Sections(cubin), cubin.function_attributes
     kernels = []
-    for number, kernel in entries.items():
-        code = functions[number]
-        if code not in told:
+    for number, kernel in sections.kernels.items():
+        code = sections.functions[number]
+        if code not in sections.attributes:
             kernels.append((kernel, costs_one_by_one(cubin, kernel)))
             continue
-        records = read(offsets[told[code]], sizes[told[code]], "a section")
+        records = sections.records_of(code)
         stack = figures.get((attributes.STACK_SIZE, number), 0)
         costs = (
-            figures.get((attributes.REGISTERS, number), infos[code] >> 24),
+            figures.get((attributes.REGISTERS, number), sections.infos[code] >> 24),
             None if stack == attributes.UNBOUNDED_STACK else stack,
-            shared.get(code, 0),
-            parameters.get(code, 0),
+            sections.shared_bytes.get(code, 0),
+            sections.parameter_bytes.get(code, 0),
             _parameter_bytes(records),
             _bounds(records),
-            sizes[code],
+            sections.sizes[code],
         )
         kernels.append((kernel, costs))
-    called = set(functions.values()).difference(map(functions.__getitem__, entries))
-    return KernelTable(kernels, user_constants, user_constants + initialised + sum(sizes[code] for code in called))
+    called = set(sections.functions.values()).difference(map(sections.functions.__getitem__, sections.kernels))
+    other_bytes = sections.user_constants + sections.initialised + sum(sections.sizes[code] for code in called)
+    return KernelTable(kernels, sections.user_constants, other_bytes)
+
+
+def parameters_by_kernel(cubin: Cubin) -> dict[str, tuple[int, ...]]:
+    """The size of each."""
+    sections = _Sections(cubin)
+    return {
+        kernel: attributes.parameter_sizes(sections.records_of(code))
+        if (code := sections.functions[number]) in sections.attributes
+        else cubin.resources(kernel).parameters
+        for number, kernel in sections.kernels.items()
+    }
+
+
+def plain_kernels(cubin: Cubin, given_shared: Container[str]) -> dict[str, Resources]:
+    """What limits the launches of those kernels that surely have no habits, and declare no more than their bounds.
+
+    For those in `given_shared`, the use of dynamic shared memory does not count as one.
+    """
+    sections, figures = _Sections(cubin), cubin.function_attributes
+    unusual = _with_unusual_code(cubin, sections)
+    plain = {}
+    for number, kernel in sections.kernels.items():
+        code = sections.functions[number]
+        stack, shared = figures.get((attributes.STACK_SIZE, number)), sections.shared_bytes.get(code)
+        reserved = cubin.reserved_shared(shared or 0)
+        may_lack_shared = shared == reserved and kernel not in given_shared
+        if may_lack_shared or code in unusual or code not in sections.attributes or stack == attributes.UNBOUNDED_STACK:
+            continue
+        if not _RARE_DECLARATION.search(records := sections.records_of(code)):
+            registers = figures.get((attributes.REGISTERS, number), sections.infos[code] >> 24)
+            plain[kernel] = _limits(_bounds(records), registers, stack, (shared or 0) - reserved)
+    return plain
+
+
+@lru_cache(maxsize=4096)
+def _limits(bounds: int | None, registers: int, stack: int | None, shared: int) -> Resources:
+    return Resources(max_threads=bounds, registers=registers, stack=stack, shared=shared)
+
+
+def _with_unusual_code(cubin: Cubin, sections: _Sections) -> set[int]:
+    """The code sections in which a grid may be synchronised, or in which a function that is no kernel may call."""
+    codes = set(sections.functions.values())
+    if any(sections.offsets[code] % INSTRUCTION_BYTES for code in codes):
+        return codes
+    opcodes = cubin.elf.source.every(INSTRUCTION_BYTES)
+
+    def holds(needle: bytes, code: int, start: int, size: int) -> bool:
+        first = (sections.offsets[code] + start) // INSTRUCTION_BYTES
+        return find(opcodes, needle, first, first + size // INSTRUCTION_BYTES) >= 0
+
+    symbols = cubin.elf.symbols
+    return {
+        code
+        for number, code in sections.functions.items()
+        if (
+            holds(GUARDED_TRAP, code, 0, sections.sizes[code])
+            if number in sections.kernels
+            else holds(ANY_CALL, code, symbols.values[number], symbols.sizes[number] or sections.sizes[code])
+        )
+    }
 
 
 def costs_one_by_one(cubin: Cubin, kernel: str) -> Costs:

@@ -56,10 +56,17 @@ def reads_constants(code: bytes, arch: int, offsets: range) -> bool:
     """Whether it reads one of these bytes of bank 0, where the driver puts a kernel's arguments."""
     instructions = words("Q", code)
     if arch >= FIRST_WIDE_ARCH:
-        operands = list(map(_wide_operand, instructions[::2]))
+        operands = [_wide_operand(instructions[2 * at]) for at in _with_offset_among(code, offsets)]
     else:
         operands = [_narrow_operand(word) for at, word in enumerate(instructions) if at % 4]
     return any(bank == 0 and offset in offsets for bank, offset, _ in filter(None, operands))
+
+
+def _with_offset_among(code: bytes, offsets: range) -> Iterator[int]:
+    """The instructions whose sixth byte fits one of these offsets, at either scale. This spares decoding the rest."""
+    fitting = {offset >> shift & 0xFF for offset in offsets[:2048] for shift in (2, 3)}
+    marks = code[5 : len(code) - len(code) % 16 : 16].translate(bytes(byte in fitting for byte in range(256)))
+    return occurrences(marks, b"\1")
 
 
 def constant_operands(code: bytes, arch: int) -> Iterator[tuple[int, int, int | None]]:

@@ -147,6 +147,12 @@ class Source:
     def whole(self, what: str = "data") -> bytes:
         return self.read(0, self.size, what)
 
+    def every(self, step: int) -> bytes:
+        """Its first byte, and each at a multiple of `step`."""
+        if isinstance(self.store, File):
+            return self.whole()[::step]
+        return self.store[self._start : self._start + self.size : step]
+
     def peek(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes; fewer at the end."""
         return self.read(offset, min(size, self.size - offset)) if offset < self.size else b""

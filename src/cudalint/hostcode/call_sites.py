@@ -8,11 +8,12 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from cudalint.hostcode.code import HostCode
 from cudalint.hostcode.traces import Call, Trace
+from cudalint.hostcode.tracker import Tracker
 from cudalint.hostcode.values import FROM_ARGUMENT, Value, taint_of
 from cudalint.support.parallel import in_parallel
 
 _TRACING_COST = 2000  # For each byte, against unpacking one.
-_BATCH_BYTES = 128 * 1024  # Half a second of tracing, which is worth a fork.
+_BATCH_BYTES = 64 * 1024  # A quarter of a second of tracing, which is worth a fork.
 _BATCH_CALLERS = 16  # The size of a caller says nothing of the callees that are followed with it.
 
 
@@ -102,14 +103,17 @@ class Budget:
 def with_callers(
     code: HostCode, functions: Iterable[int], find: Callable[[Trace], Iterable[Item]], budget: Budget | None = None
 ) -> Iterator[Item]:
-    """What `find` sees in each function and, where that depends on its arguments, again from each of its callers."""
+    """What `find` sees in each function and, where that depends on its arguments, again from each of its callers.
+
+    It is shown only the code that can run.
+    """
     through: set[int] = set()
     pending: set[int] = set()
     traced = list(functions)
     budget = budget or Budget()
 
     def look(function: int) -> tuple[list[Item], int]:
-        trace = code.trace(function, through - {function})
+        trace = Tracker(code, through - {function}, handlers=False).trace(function)
         return [item for item in find(trace) if not through or item.reach.callee in pending], trace.steps
 
     while traced:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Collection, Iterable, Set
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,7 +30,7 @@ _SMALL_FUNCTION = 768
 """A dim3's constructor takes about 400 bytes with a sanitizer and without optimisation."""
 _LONGEST_THUNK = 32
 _MOST_KEPT = 256
-_FEW_PIECES = 8
+_FEW_PIECES, _FEW_SEARCHES, _FEW_TARGETS = 8, 2, 32
 
 
 class Use(NamedTuple):
@@ -55,6 +55,7 @@ class HostCode:
         self._thunks: dict[int, int | None] = {}
         self._named_functions: dict[int, set[int]] = {}
         self._references_to: dict[int, list[Reference]] = {}
+        self._searches = 0
 
     def bytes_of(self, function: int, limit: int = limits.TABLE_BYTES) -> bytes:
         return self.space.read(function, max(0, min(self.space.size_of(function), limit)))
@@ -183,18 +184,30 @@ class HostCode:
         return [reference for target in targets for reference in self._references_to[target]]
 
     def _functions_that_may_name(self, targets: set[int], with_runtime: bool) -> set[int]:
-        if not with_runtime and self._index and self._index.should_answer(targets):
-            return set(map(self.space.function_at, self._index.candidates(targets)))
+        if not with_runtime and (index := self._index_for(targets)):
+            return set(map(self.space.function_at, index.candidates(targets)))
         pieces = self.pieces(with_runtime)
         size = _SEARCH_COST * sum(map(len, pieces))
         return set[int]().union(*in_parallel(lambda piece: self.functions_near(piece, targets), pieces, size))
 
-    @cached_property
-    def _index(self) -> ReferenceIndex | None:
-        """Only large position-independent x86-64 code gets one."""
-        is_plain = not (self.space.fixed or self.is_large_model) and self.space.elf.header.machine == EM_X86_64
+    def _index_for(self, targets: Set[int]) -> ReferenceIndex | None:
+        """Only large position-independent x86-64 code gets one, and not for a few plain searches."""
+        space = self.space
+        is_plain = not (space.fixed or self.is_large_model) and space.elf.header.machine == EM_X86_64
         if not is_plain or not current_run().shortcuts or len(self.pieces()) <= _FEW_PIECES:
             return None
+        self._searches += 1
+        pays = self._searches > _FEW_SEARCHES or len(targets) > _FEW_TARGETS
+        if not pays or not all(at in self.plt or at in space.got_entries or space.is_function(at) for at in targets):
+            return None
+        self.expect_many_searches()
+        return self._index
+
+    def expect_many_searches(self) -> None:
+        self._searches += _FEW_SEARCHES
+
+    @cached_property
+    def _index(self) -> ReferenceIndex:
         from cudalint.hostcode.x86_64_index import ReferenceIndex
 
         return ReferenceIndex(self)
@@ -222,27 +235,51 @@ class HostCode:
 
     def callers_of(self, *names: str) -> list[int]:
         """The functions that may call one of these well-known ones. Their traces tell."""
-        return sorted({self.space.function_at(site) for site, _, _ in self.references_to(self.entries_of(*names))})
+        found = self.references_to(self.entries_of(*names))
+        # Some of the static runtime's functions were only candidates.
+        named = (site for site, _, at in found if not self.space.is_code(at) or self.callee(at)[1] in names)
+        return sorted(set(map(self.space.function_at, named)))
 
-    def sites_near(self, *names: str) -> dict[int, list[int]]:
-        """Without decoding: the offsets in each function at which it may name one of these well-known ones."""
-        entries, pieces, space = self.entries_of(*names), self.pieces(), self.space
+    def sites_near(self, entries: Set[int]) -> dict[int, list[int]]:
+        """Without decoding: the offsets in each function at which it may name one of these addresses."""
+        pieces, space = self.pieces(), self.space
 
-        def sites(piece: range) -> list[tuple[int, int]]:
-            found = set(self.processor.candidates(self.read_piece(piece), piece.start, entries, space.fixed))
-            return [(space.function_at(site), site) for site in sorted(found) if site in piece]
+        def search(piece: range) -> list[int]:
+            return list(self.processor.candidates(self.read_piece(piece), piece.start, entries, space.fixed))
 
+        if not entries:
+            return {}
+        if index := self._index_for(entries):
+            sites = set(index.candidates(entries))
+        else:
+            sites = set[int]().union(*in_parallel(search, pieces, _SEARCH_COST * sum(map(len, pieces))))
+        return self.by_function(sites)
+
+    def calls_near(self, functions: Collection[int]) -> dict[int, list[int]]:
+        """For each of these, the places that may call it."""
+        ways = {function: self.ways_to_call([function]) for function in functions}
+        targets = set[int]().union(*ways.values())
+        if targets and (index := self._index_for(targets)):
+            return {function: list(index.candidates(own)) for function, own in ways.items()}
+        self.references_to(targets)
+        return {function: [site for site, _, _ in self.references_to(own)] for function, own in ways.items()}
+
+    def by_function(self, sites: Iterable[int]) -> dict[int, list[int]]:
+        """The offsets of these places in their functions."""
         offsets: dict[int, list[int]] = {}
-        for found in in_parallel(sites, pieces, _SEARCH_COST * sum(map(len, pieces))) if entries else ():
-            for function, site in found:
-                offsets.setdefault(function, []).append(site - function)
+        for site in sorted(sites):
+            function = self.space.function_at(site)
+            offsets.setdefault(function, []).append(site - function)
         return offsets
 
-    def callers_of_functions(self, functions: Iterable[int]) -> set[int]:
-        """The functions that call these, directly or through the PLT."""
+    def ways_to_call(self, functions: Iterable[int]) -> set[int]:
+        """What code names in order to call these, directly or through the PLT."""
         functions = set(functions)
         symbols = (number for function in functions for number in self.space.symbols_at(function))
-        found = self.references_to({*functions, *self.routes_to(symbols)})
+        return {*functions, *self.routes_to(symbols)}
+
+    def callers_of_functions(self, functions: Iterable[int]) -> set[int]:
+        found = self.references_to(self.ways_to_call(functions))
         return {self.space.function_at(site) for site, kind, _ in found if kind in (CALL, GOT_CALL)}
 
     def uses_of(self, symbols: Iterable[int]) -> list[Use]:

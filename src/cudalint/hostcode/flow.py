@@ -30,6 +30,16 @@ class FlowGraph:
         self.order = self._order()
         """Each block's rank. Loops aside, a block comes after all that lead to it."""
 
+    @classmethod
+    def of_path(cls, instructions: list[tuple[int, Instruction]]) -> FlowGraph:
+        """One way through a function, as a single block whose jumps do nothing. Its last may be a tail call."""
+        graph = cls({})
+        address, last = instructions[-1]
+        leaves_for = (address + last.distance,) if last.distance is not None and last.flow != "call" else ()
+        graph.entry = instructions[0][0]
+        graph.blocks, graph.order = {graph.entry: Block(instructions, leaves_for)}, {graph.entry: 0}
+        return graph
+
     def may_switch(self, block: Block) -> bool:
         """Whether it ends in a jump that may go through a table of cases."""
         last = block.instructions[-1][1]

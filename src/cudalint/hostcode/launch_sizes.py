@@ -8,8 +8,9 @@ from typing import NamedTuple
 from cudalint.hostcode import values
 from cudalint.hostcode.call_sites import Budget, CallSite, Reach, calls_of, sites_in, with_callers
 from cudalint.hostcode.code import HostCode
-from cudalint.hostcode.launches import Dimensions, Launch, launches_in, own_address
+from cudalint.hostcode.launches import LAUNCH_FUNCTIONS, Configuration, Dimensions, launches_in, own_address
 from cudalint.hostcode.traces import Trace
+from cudalint.hostcode.tracker import MERE_WRAPPER
 from cudalint.hostcode.values import Value
 
 SET_ATTRIBUTE = "cudaFuncSetAttribute"
@@ -30,6 +31,10 @@ class Sizes(NamedTuple):
     opt_in: int | None = None
     """The dynamic shared memory that the same code is sure to allow just before."""
 
+    @property
+    def has_empty_side(self) -> bool:
+        return 0 in self.grid or 0 in self.block
+
 
 class SizedLaunch(NamedTuple):
     reach: Reach
@@ -47,6 +52,23 @@ class Setting(NamedTuple):
     value: int | None
 
 
+def launch_sites(code: HostCode, stubs: Container[int]) -> dict[int, list[int]]:
+    """The functions that may launch, each with the offsets at which it may do so or set a kernel's attribute."""
+    launching = code.sites_near(code.entries_of(*LAUNCH_FUNCTIONS))
+    sites = {function: offsets for function, offsets in launching.items() if function not in stubs}
+    setting = code.sites_near(code.entries_of(SET_ATTRIBUTE))
+    through_wrappers = code.sites_near(code.ways_to_call(_wrappers_among(code, setting.keys() - sites.keys())))
+    for function, offsets in (*setting.items(), *through_wrappers.items()):
+        if function in sites:
+            sites[function] += offsets
+    return sites
+
+
+def _wrappers_among(code: HostCode, functions: Iterable[int]) -> Iterator[int]:
+    """Without optimisation, the runtime's C++ overloads are functions of their own."""
+    return (function for function in functions if code.space.size_of(function) <= MERE_WRAPPER)
+
+
 def sized_launches(
     code: HostCode, functions: Iterable[int], stubs: Container[int], budget: Budget | None = None
 ) -> list[SizedLaunch]:
@@ -55,23 +77,17 @@ def sized_launches(
         for launch in launches_in(code, trace, stubs):
             if launch.site.can_run and launch.kernel != 0:  # kernel-missing-from-image reports the null kernel.
                 stub = own_address(code, launch.kernel)
-                sizes = _sizes(
-                    launch, _opt_in_before(code, trace, launch.site, stub) if stub and sets_attributes else None
-                )
+                opt_in = _opt_in_before(code, trace, launch.site, stub) if stub and sets_attributes else None
+                sizes = sizes_of(launch.configuration, opt_in)
                 yield SizedLaunch(Reach.of(launch.site), stub if stub in stubs else 0, sizes, launch.needs_caller)
 
     return list(with_callers(code, functions, find, budget))
 
 
-def _sizes(launch: Launch, opt_in: int | None) -> Sizes:
-    sizes = sizes_of(launch.grid, launch.block, launch.shared)
-    return sizes._replace(
-        cooperative=launch.cooperative, cluster=launch.cluster and _sides(launch.cluster), opt_in=opt_in
-    )
-
-
-def sizes_of(grid: Dimensions, block: Dimensions, shared: Value) -> Sizes:
-    return Sizes(_sides(grid), _sides(block), shared if isinstance(shared, int) else None)
+def sizes_of(configuration: Configuration, opt_in: int | None = None) -> Sizes:
+    grid, block, shared, cooperative, cluster = configuration
+    dynamic = shared if isinstance(shared, int) else None
+    return Sizes(_sides(grid), _sides(block), dynamic, cooperative, cluster and _sides(cluster), opt_in)
 
 
 def _sides(dimensions: Dimensions) -> Sides:

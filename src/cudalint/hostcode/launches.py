@@ -5,13 +5,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from cudalint.hostcode import values
 from cudalint.hostcode.call_sites import CallSite, Place, sites_in
 from cudalint.hostcode.code import HostCode
-from cudalint.hostcode.state import State
 from cudalint.hostcode.static_runtime import GET_KERNEL, PUSH
 from cudalint.hostcode.stubs import LAUNCH_KERNEL, stub_behind
 from cudalint.hostcode.traces import Call, Event, Trace
@@ -38,12 +37,7 @@ _COOPERATIVE_ATTRIBUTE, _CLUSTER_ATTRIBUTE = 2, 4
 _MOST_ATTRIBUTES = 32
 
 
-class Launch(NamedTuple):
-    site: CallSite
-    kernel: Value
-    """Its stub's address or symbol, or what is known of the pointer through which it is launched."""
-    how: Literal["stub", "pointer", "address"]
-    """`<<<>>>` on a kernel's name or on a pointer, both of which call the stub; or a runtime function that takes it."""
+class Configuration(NamedTuple):
     grid: Dimensions
     block: Dimensions
     shared: Value
@@ -54,20 +48,38 @@ class Launch(NamedTuple):
     @property
     def needs_caller(self) -> bool:
         # A grid nearly always follows from a function's arguments, and that from the size of the program's input.
-        return any(values.taint_of(value) & FROM_ARGUMENT for value in (self.kernel, *self.block, self.shared))
+        return any(values.taint_of(value) & FROM_ARGUMENT for value in (*self.block, self.shared))
+
+
+class Launch(NamedTuple):
+    site: CallSite
+    kernel: Value
+    """Its stub's address or symbol, or what is known of the pointer through which it is launched."""
+    how: Literal["stub", "pointer", "address"]
+    """`<<<>>>` on a kernel's name or on a pointer, both of which call the stub; or a runtime function that takes it."""
+    configuration: Configuration
+
+    @property
+    def needs_caller(self) -> bool:
+        return self.configuration.needs_caller or bool(values.taint_of(self.kernel) & FROM_ARGUMENT)
 
 
 def launches_in(code: HostCode, trace: Trace, stubs: Container[int]) -> Iterator[Launch]:
     for site in sites_in(trace):
         _, _, name, arguments, _, state = site.call
         if name == PUSH:
-            kernel, how = _kernel_after(code, site.path[-1], stubs)
-            yield Launch(site, kernel, how, dim3_of(*arguments[0:2]), dim3_of(*arguments[2:4]), arguments[4])
+            yield Launch(site, *_kernel_after(code, site.path[-1], stubs), configuration_of(name, arguments))
         elif name in (LAUNCH_KERNEL, COOPERATIVE) and not _is_a_stubs_own(site, stubs):
-            grid, block = dim3_of(*arguments[1:3]), dim3_of(*arguments[3:5])
-            yield Launch(site, arguments[0], "address", grid, block, arguments[6], name == COOPERATIVE)
+            yield Launch(site, arguments[0], "address", configuration_of(name, arguments))
         elif name == EXTENDED and state:
-            yield _extended(site, state)
+            yield Launch(site, arguments[1], "address", extended_configuration(arguments[0], state.load))
+
+
+def configuration_of(name: str, arguments: Sequence[Value]) -> Configuration:
+    """For the launch functions that take it as arguments."""
+    if name == PUSH:
+        return Configuration(dim3_of(*arguments[0:2]), dim3_of(*arguments[2:4]), arguments[4])
+    return Configuration(dim3_of(*arguments[1:3]), dim3_of(*arguments[3:5]), arguments[6], name == COOPERATIVE)
 
 
 def _is_a_stubs_own(site: CallSite, stubs: Container[int]) -> bool:
@@ -126,17 +138,18 @@ def _events_after(push: Place) -> Iterator[Event]:
             pending += following
 
 
-def _extended(site: CallSite, state: State) -> Launch:
+def extended_configuration(config: Value, load: Callable[[int, int], Value]) -> Configuration:
+    """What a cudaLaunchConfig_t says. `load` takes a place in the frame, and a size."""
+
     def field(structure: Value, offset: int, size: int = 4) -> Value:
         if isinstance(structure, Relative) and structure.origin is STACK and structure.exact:
-            return state.load(structure.offset + offset, size)
+            return load(structure.offset + offset, size)
         return Partial(0, 0, FROM_ARGUMENT) if values.leads_to_argument(structure) else UNKNOWN
 
     def dim3(structure: Value, offset: int) -> Dimensions:
         return field(structure, offset), field(structure, offset + 4), field(structure, offset + 8)
 
-    config, kernel = site.call.arguments[:2]
-    launch = Launch(site, kernel, "address", dim3(config, _GRID), dim3(config, _BLOCK), field(config, _SHARED, 8))
+    launch = Configuration(dim3(config, _GRID), dim3(config, _BLOCK), field(config, _SHARED, 8))
     count, attributes = field(config, _ATTRIBUTE_COUNT), field(config, _ATTRIBUTES, 8)
     unsure = launch._replace(cooperative=None, cluster=(UNKNOWN, UNKNOWN, UNKNOWN))
     if not isinstance(count, int) or count > _MOST_ATTRIBUTES:

@@ -78,6 +78,13 @@ class State:
             return low
         return values.pack(UNKNOWN if low is _UPPER_HALF else low, high)
 
+    def pointers_in(self, start: int, count: int) -> list[Value]:
+        """Among some words of the frame."""
+        slots = self.slots
+        return [
+            slots[at] for at in range(start, start + 8 * count, 8) if slots.get(at + 4) is _UPPER_HALF and at in slots
+        ]
+
     def store(self, offset: int, size: int, value: Value) -> None:
         within = offset & 3
         if within and within + size > 4:
@@ -147,4 +154,6 @@ def _common_slots(ours: dict[int, Value], theirs: dict[int, Value]) -> dict[int,
 
 def stack_offsets(value: Value) -> list[int]:
     """The places in the frame that a value may point to."""
-    return [one.offset for one in values.options_of(value) if isinstance(one, Relative) and one.origin == STACK]
+    if isinstance(value, Choice):
+        return [one.offset for one in value.options if isinstance(one, Relative) and one.origin == STACK]
+    return [value.offset] if isinstance(value, Relative) and value.origin == STACK else []

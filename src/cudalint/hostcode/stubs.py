@@ -12,11 +12,12 @@ Optimisation may fold these into each other, or into their caller.
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from itertools import chain
 
 from cudalint.formats import elf
 from cudalint.hostcode.call_sites import sites_in
 from cudalint.hostcode.code import HostCode
-from cudalint.hostcode.instructions import CALL, GOT_CALL
+from cudalint.hostcode.instructions import CALL, GOT_CALL, Reference
 from cudalint.hostcode.static_runtime import POP, PUSH
 from cudalint.support.context import current_run
 
@@ -60,9 +61,11 @@ def stub_behind(code: HostCode, function: int, stubs: Container[int]) -> int:
     """The stub that a function is, or is the inner part of. Else 0."""
     if function in stubs:
         return function
-    stub = next(filter(stubs.__contains__, _addresses_in_chain(code, function)), 0)
+    references = code.references_from(function)
+    taken = (code.address_named(kind, at) for _, kind, at in references if kind not in (CALL, GOT_CALL))
+    stub = next(filter(stubs.__contains__, chain(taken, _addresses_in_chain(code, function))), 0)
     # Any function may take a stub's address. The inner part is the one that the stub itself leads to.
-    return stub if stub and (_is_part_of(code, function, stub) or _pops_configuration(code, function)) else 0
+    return stub if stub and (_pops_configuration(code, references) or _is_part_of(code, function, stub)) else 0
 
 
 def _is_part_of(code: HostCode, function: int, stub: int) -> bool:
@@ -70,9 +73,9 @@ def _is_part_of(code: HostCode, function: int, stub: int) -> bool:
     return function in callees.union(*map(code.functions_named_by, callees))
 
 
-def _pops_configuration(code: HostCode, function: int) -> bool:
+def _pops_configuration(code: HostCode, references: list[Reference]) -> bool:
     """For an inner part that the compiler also inlined into its stub."""
-    names = {code.callee(target)[1] for _, kind, target in code.references_from(function) if kind in (CALL, GOT_CALL)}
+    names = {code.callee(target)[1] for _, kind, target in references if kind in (CALL, GOT_CALL)}
     return POP in names and PUSH not in names
 
 

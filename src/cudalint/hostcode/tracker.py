@@ -8,6 +8,7 @@ even a dim3 that way.
 from __future__ import annotations
 
 from collections.abc import Set
+from functools import cache
 from heapq import heappop, heappush
 from typing import NamedTuple, Protocol
 
@@ -22,8 +23,8 @@ from cudalint.hostcode.values import STACK, UNKNOWN, Origin, Relative, Value
 
 ARGUMENTS = 8
 _STACK_ARGUMENTS = 8
-_DEEPEST_CALL = 12
-_MERE_WRAPPER = 64
+DEEPEST_CALL = 12
+MERE_WRAPPER = 64
 """Bytes. Without optimisation, std::forward and the runtime's C++ overloads are functions of that size."""
 _MOST_STEPS = 2_000_000
 """A few seconds of work. The longest functions that nvcc writes, its constructors, take a fortieth of that."""
@@ -54,6 +55,11 @@ def blank_state(processor: Processor) -> State:
 
 
 def entry_state(processor: Processor) -> State:
+    return _entry_state(processor).copy()
+
+
+@cache
+def _entry_state(processor: Processor) -> State:
     state = blank_state(processor)
     for number, register in enumerate(processor.arguments):
         state.registers[register] = Relative(Origin("argument", number))
@@ -65,7 +71,12 @@ def entry_state(processor: Processor) -> State:
 
 class Tracker:
     def __init__(
-        self, functions: Functions, through: Set[int] = frozenset(), alone: bool = False, references: bool = False
+        self,
+        functions: Functions,
+        through: Set[int] = frozenset(),
+        alone: bool = False,
+        references: bool = False,
+        handlers: bool = True,
     ) -> None:
         self._functions = functions
         self._processor = functions.processor
@@ -74,6 +85,7 @@ class Tracker:
         self._alone = alone
         """Whether to follow no call, and take none for a well-known function."""
         self._wants_references = references
+        self._wants_handlers = handlers
         self._steps = 0
 
     def trace(self, function: int, graph: FlowGraph | None = None) -> Trace:
@@ -89,7 +101,7 @@ class Tracker:
         frame = _Frame(trace, graph, start.registers[self._processor.stack_pointer], (*callers, function))
         self._settle(frame, {graph.entry: start}, trace.visits)
         # What only an exception or a failure reaches must not blur what is known of the rest.
-        for orphan in graph.order if not callers else ():
+        for orphan in graph.order if self._wants_handlers and not callers else ():
             if orphan not in trace.visits and orphan not in trace.handlers and trace.complete:
                 self._settle(frame._replace(is_handler=True), {orphan: self._handler_state()}, trace.handlers)
         if trace.exit:
@@ -201,8 +213,8 @@ class Tracker:
             return None
         if body not in self._through:
             gets_a_place = any(stack_offsets(value) for value in call.arguments[: len(self._processor.arguments)])
-            is_worth_it = gets_a_place or self._functions.space.size_of(body) <= _MERE_WRAPPER
-            if not is_worth_it or len(frame.callers) > _DEEPEST_CALL or not self._functions.is_small(body):
+            is_worth_it = gets_a_place or self._functions.space.size_of(body) <= MERE_WRAPPER
+            if not is_worth_it or len(frame.callers) > DEEPEST_CALL or not self._functions.is_small(body):
                 return None
         entry = state.copy()
         entry.registers[self._processor.stack_pointer] = Relative(STACK, top - self._processor.return_address_bytes)
@@ -223,7 +235,7 @@ class _Frame(NamedTuple):
 def _apply(behaviour: Behaviour, evaluator: Evaluator, passed: list[Value], top: int) -> None:
     state = evaluator.state
     if behaviour.outputs is None:
-        state.let_escape([*passed, *(state.load(top + 8 * number, 8) for number in range(_STACK_ARGUMENTS))])
+        state.let_escape([*passed, *state.pointers_in(top, _STACK_ARGUMENTS)])
         state.overwrite_escaped()
         return
     length = behaviour.output_bytes if behaviour.length_argument is None else passed[behaviour.length_argument]

@@ -6,6 +6,7 @@ An `int` is a constant, or an address in the file itself.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Literal, NamedTuple
 
 FROM_ARGUMENT = 1
@@ -85,13 +86,20 @@ def leads_to_argument(value: Value) -> bool:
 def _bits_of(value: Value) -> Partial:
     if isinstance(value, Partial):
         return value
-    return Partial(value, _ALL, 0) if isinstance(value, int) else Partial(0, 0, taint_of(value))
+    return Partial(value, _ALL, 0) if isinstance(value, int) else _nothing_known(taint_of(value), 8)
 
 
 def _number(bits: int, known: int, taint: int, size: int) -> int | Partial:
     mask = MASKS[size]
-    known = (known & mask) | (_ALL ^ mask)
-    return bits & mask if known == _ALL else Partial(bits & known & mask, known, taint)
+    if (known := known & mask) == mask:
+        return bits & mask
+    return Partial(bits & known, known | (_ALL ^ mask), taint) if known else _nothing_known(taint, size)
+
+
+@cache
+def _nothing_known(taint: int, size: int) -> Partial:
+    """Most values are one of these few. Where two paths have the very same, nothing need be compared."""
+    return UNKNOWN if size == 8 and not taint else Partial(0, _ALL ^ MASKS[size], taint)
 
 
 def signed(value: int, size: int) -> int:
@@ -106,7 +114,7 @@ def move(value: Value, _: Value, size: int) -> Value:
 
 def forget(left: Value, right: Value, size: int) -> Value:
     """For an operation that is not worth modelling."""
-    return _number(0, 0, taint_of(left) | taint_of(right), size)
+    return _nothing_known(taint_of(left) | taint_of(right), size)
 
 
 def sign_extend(value: Value, _: Value, size: int) -> Value:
@@ -232,7 +240,7 @@ def either(one: Value, other: Value) -> Value:
         )
         if len(merged) <= _MOST_OPTIONS:
             return Choice(merged) if len(merged) > 1 else next(iter(merged))
-    left, right = _bits_of(one), _bits_of(other)
-    agreed = left.known & right.known & ~(left.bits ^ right.bits)
-    known = sum(half for half in (_LOW, _HIGH) if agreed & half == half)
-    return Partial(left.bits & known, known, left.taint | right.taint)
+    (bits, known, taint), (other_bits, other_known, other_taint) = _bits_of(one), _bits_of(other)
+    agreed = known & other_known & ~(bits ^ other_bits)
+    known = (_LOW if agreed & _LOW == _LOW else 0) | (_HIGH if agreed & _HIGH == _HIGH else 0)
+    return Partial(bits & known, known, taint | other_taint) if known else _nothing_known(taint | other_taint, 8)

@@ -24,7 +24,7 @@ from cudalint.hostcode.instructions import (
 )
 from cudalint.hostcode.values import Operation, forget, move
 
-RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15, _XMM0 = range(1, 18)
+RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15, XMM0 = range(1, 18)
 _VECTORS = 16
 _ONES = Constant(values.MASKS[8])
 _MOST_REMEMBERED = 200_000
@@ -127,18 +127,18 @@ def _translate(decoded: iced.Instruction) -> Instruction:
 
 
 @cache
-def _register(register: Any) -> int | None:
+def register_number(register: Any) -> int | None:
     full = iced.RegisterExt.full_register(register)
     if Register.RAX <= full <= Register.R15:
         return RAX + full - Register.RAX
-    return _XMM0 + 2 * (full - Register.ZMM0) if Register.ZMM0 <= full < Register.ZMM0 + _VECTORS else None
+    return XMM0 + 2 * (full - Register.ZMM0) if Register.ZMM0 <= full < Register.ZMM0 + _VECTORS else None
 
 
 def _operand(decoded: iced.Instruction, number: int) -> Operand:
     kind = decoded.op_kind(number)
     if kind == OpKind.REGISTER:
         register = decoded.op_register(number)
-        if register not in _HIGH_BYTES and (ours := _register(register)):
+        if register not in _HIGH_BYTES and (ours := register_number(register)):
             return ours
     elif kind == OpKind.MEMORY and decoded.segment_prefix not in (Register.FS, Register.GS):
         return _memory(decoded)
@@ -150,7 +150,7 @@ def _operand(decoded: iced.Instruction, number: int) -> Operand:
 def _memory(decoded: iced.Instruction) -> Memory:
     if decoded.is_ip_rel_memory_operand:
         return Memory(HERE, values.signed((decoded.ip_rel_memory_address - decoded.ip) & _ONES.value, 8))
-    base, index = _register(decoded.memory_base), _register(decoded.memory_index)
+    base, index = register_number(decoded.memory_base), register_number(decoded.memory_index)
     return Memory(base, values.signed(decoded.memory_displacement, 8), index, decoded.memory_index_scale)
 
 
@@ -242,7 +242,7 @@ def _vector_steps(decoded: iced.Instruction, operands: list[Operand]) -> list[St
         return [Step(forget, _upper(first), first, last), Step(values.pack, first, first, last)]
     merges = mnemonic in (Mnemonic.MOVSD, Mnemonic.MOVSS) and isinstance(first, int) and isinstance(last, int)
     if mnemonic in _LOW_VECTOR_MOVES and not merges:
-        cleared = [Step(move, _upper(first), ZERO)] if isinstance(first, int) and first >= _XMM0 else []
+        cleared = [Step(move, _upper(first), ZERO)] if isinstance(first, int) and first >= XMM0 else []
         return [Step(move, first, last, size=iced.MemorySizeExt.size(decoded.memory_size)), *cleared]
     return None
 
@@ -256,7 +256,7 @@ def _upper(operand: Operand) -> Operand:
 def _forgetting(decoded: iced.Instruction) -> list[Step]:
     """Any other instruction makes unknown all that it writes, and passes on the taint of all that it reads."""
     info = iced.InstructionInfoFactory().info(decoded)
-    used = [(register, use.access) for use in info.used_registers() if (register := _register(use.register))]
+    used = [(register, use.access) for use in info.used_registers() if (register := register_number(use.register))]
     steps = [Step(forget, TEMPORARY, ZERO)]
     steps += [Step(forget, TEMPORARY, TEMPORARY, register) for register, access in used if access != OpAccess.WRITE]
     for place in info.used_memory():
@@ -273,7 +273,7 @@ def _forgetting(decoded: iced.Instruction) -> list[Step]:
             steps.append(Step(forget, TEMPORARY, ZERO))
     for register, access in used:
         if access in _WRITES and register != RSP:
-            halves = (register, register + 1) if register >= _XMM0 else (register,)
+            halves = (register, register + 1) if register >= XMM0 else (register,)
             steps += [Step(forget, half, TEMPORARY) for half in halves]
     if decoded.stack_pointer_increment:
         steps.append(Step(values.add, RSP, RSP, Constant(decoded.stack_pointer_increment & _ONES.value)))
@@ -282,7 +282,7 @@ def _forgetting(decoded: iced.Instruction) -> list[Step]:
 
 
 PROCESSOR = Processor(
-    register_count=_XMM0 + 2 * _VECTORS,
+    register_count=XMM0 + 2 * _VECTORS,
     stack_pointer=RSP,
     arguments=(RDI, RSI, RDX, RCX, R8, R9),
     result=RAX,

@@ -20,8 +20,10 @@ _WINDOW, _SAMPLE = 1 << 16, 1 << 14
 SHORT_JUMP_REACH = 130
 # Searching for one page's distances takes a fortieth of the time of looking at every distance.
 _FEW_PAGES, _FEW_TARGETS = 40, 4
-_OPCODES = rb"[\xe8\xe9\x80-\x8f\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
+OPCODES = bytes([0xE8, 0xE9, *range(0x80, 0x90), *range(0x05, 0x40, 8)])
 """What comes just before a distance: call, jmp, jcc, or an operand [rip + distance]."""
+_OPCODES = b"[%b]" % re.escape(OPCODES)
+_SHORT_JUMP = re.compile(rb"(?s)[\xeb\x70-\x7f](?=(.))")
 _COMMON_HALVES = (b"\0\0", b"\xff\xff")
 _CONSTANT_SIZES = (0, 1, 2, 4)
 """Of what may follow a distance in its instruction: mov dword [rip + distance], 1."""
@@ -88,9 +90,10 @@ def candidates(code: bytes, address: int, targets: Set[int], fixed: bool) -> Ite
 def short_jumps(code: bytes, address: int, target: int) -> Iterator[int]:
     """A tail call to a neighbour may take two bytes: jmp short, or jcc short."""
     offset = target - address
-    for at in range(max(0, offset - SHORT_JUMP_REACH), min(len(code) - 1, offset + SHORT_JUMP_REACH)):
-        if code[at + 1] == (offset - at - 2) & 0xFF and (code[at] == 0xEB or code[at] >> 4 == 7):
-            yield address + at
+    if -SHORT_JUMP_REACH < offset < len(code) + SHORT_JUMP_REACH:
+        for found in _SHORT_JUMP.finditer(code, max(0, offset - SHORT_JUMP_REACH), offset + SHORT_JUMP_REACH + 1):
+            if found[1][0] == (offset - found.start() - 2) & 0xFF:
+                yield address + found.start()
 
 
 def _is_crowded(code: bytes, distance: int) -> bool:

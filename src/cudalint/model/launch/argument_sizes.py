@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from cudalint.binary import Fatbin
 from cudalint.binary.host_file import HostFile
+from cudalint.formats.cubin import Cubin
 from cudalint.formats.fatbin import Image
+from cudalint.formats.kernel_table import parameters_by_kernel
+from cudalint.formats.payload import borrowed_payload
 from cudalint.model.launch.kernel_needs import read_digests
 from cudalint.support.context import current_run
 from cudalint.support.parallel import in_parallel
@@ -31,6 +35,8 @@ def difference(kernel: str, ones: Iterable[int | None], others: Iterable[int | N
 
 
 def sizes_in(fatbin: Fatbin, image: Image) -> dict[str, tuple[int, ...]]:
+    if image.kind == "cubin":
+        return parameters_by_kernel(Cubin(borrowed_payload(fatbin.source, image)))
     code = fatbin.code(image)
     return {kernel: code.resources(kernel).parameters for kernel in code.kernels}
 
@@ -71,7 +77,9 @@ def against_link(link: Fatbin, part: Fatbin) -> list[Difference]:
     """Between a -dc fatbin and the device link that should have been made from it."""
     for linked in link.readable_images:
         for image in (image for image in part.readable_images if image.arch == linked.arch):
-            return differences(sizes_in(part, image), sizes_in(link, linked))
+            return differences(
+                sizes_in(part, image), current_run().recent((sizes_in, link, linked), partial(sizes_in, link, linked))
+            )
     return []
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from cudalint.binary import Module
 from cudalint.binary.host_file import HostFile
 from cudalint.hostcode.call_sites import calls_of
@@ -15,6 +13,8 @@ from cudalint.hostcode.launch_sizes import (
     settings_in,
 )
 from cudalint.model.launch.refusals import UNLIMITED
+from cudalint.model.launch.subjects import neighbours_of
+from cudalint.model.scene import Scene
 from cudalint.support.context import current_run
 
 _UNFOLLOWED_SETTERS = ("cuFuncSetAttribute", "cuKernelSetAttribute", "cudaKernelSetAttributeForDevice")
@@ -24,11 +24,14 @@ _STACK_SIZE = 0
 
 
 class KernelPermissions:
-    def __init__(self, file: HostFile, stub: int, neighbours: Sequence[HostFile]) -> None:
-        """`neighbours` are the other files of its processes, or of its link."""
+    def __init__(self, scene: Scene, file: HostFile, stub: int) -> None:
+        self._scene = scene
         self._file = file
         self._stub = stub
-        self._neighbours = neighbours
+
+    @property
+    def _neighbours(self) -> list[HostFile]:
+        return neighbours_of(self._scene, self._file)
 
     def dynamic_shared(self) -> int | None:
         return max(self._values_of(MAX_DYNAMIC_SHARED), default=None)

@@ -48,6 +48,11 @@ def refusal(sizes: Sizes, needs: Resources, habits: Habits, gpu: Gpu, allowed: P
     return next((found for step in steps for found in step), None)
 
 
+def refusal_of_any_kernel(sizes: Sizes) -> Refusal | None:
+    """On any GPU."""
+    return next(_dimensions(sizes), None)
+
+
 def _least(sides: Sides) -> int:
     return prod(1 if side is None else side for side in sides)
 

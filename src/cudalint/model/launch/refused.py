@@ -14,17 +14,13 @@ from cudalint.model.launch import effort
 from cudalint.model.launch.certainty import CONDITIONAL, certainty_of
 from cudalint.model.launch.kernel_needs import Needs, built_for, code_holder, image_for, needs_in
 from cudalint.model.launch.permissions import KernelPermissions
-from cudalint.model.launch.refusals import Refusal, refusal
+from cudalint.model.launch.refusals import Refusal, refusal, refusal_of_any_kernel
 from cudalint.model.launch.screening import worth_tracing
-from cudalint.model.launch.subjects import neighbours_of
 from cudalint.model.launch.symbol_copies import symbol_copies
 from cudalint.model.scene import Scene
-from cudalint.support import limits
 from cudalint.support.context import current_run
 from cudalint.support.parallel import in_parallel
 
-_MOST_TRACED = 3 * limits.MIB
-"""Of host code that no outline clears. Each MiB takes four seconds of one core, and libtorch_cuda has twelve."""
 _ANY_GPU = Gpu(0, "any GPU")
 _OF_ONE_GPU = ("registers", "past-gpu", "opt-in-past-gpu", "cluster-size", "not-resident", "reserve")
 """The cases whose numbers depend on the GPU."""
@@ -62,13 +58,10 @@ class _Launches:
         self._scene = scene
         self._file = file
         self._named = [gpu for gpu in scene.settings.gpus if not gpu.after]
-        self._neighbours = neighbours_of(scene, file)
-        is_thorough = effort.is_thorough(scene)
-        faulty, doubtful = worth_tracing(file, self._named)
-        skipped = doubtful if sum(map(file.space.size_of, doubtful)) > _MOST_TRACED and not is_thorough else set()
-        budget = effort.budget_of(scene, effort.LAUNCH_STEPS)
-        self._launches = sized_launches(file.code, [*sorted(faulty), *sorted(doubtful - skipped)], file.stubs, budget)
-        self.unread = skipped | budget.left_out
+        functions, is_vast = worth_tracing(scene, file, self._named)
+        budget = effort.budget_of(scene, effort.LAUNCH_STEPS, is_vast)
+        self._launches = sized_launches(file.code, functions, file.stubs, budget)
+        self.unread = budget.left_out
         self._needs = self._read_needs()
 
     def _kernel(self, launch: SizedLaunch) -> Copy | None:
@@ -97,11 +90,10 @@ class _Launches:
 
     def _refusals(self, launch: SizedLaunch, gpus: list[Gpu]) -> dict[Gpu, Refusal | None]:
         """For each of these GPUs that has code for the kernel."""
-        kernel, allowed = self._kernel(launch), KernelPermissions(self._file, launch.stub, self._neighbours)
-        known = {gpu: self._needs[kernel, gpu] for gpu in gpus if kernel and (kernel, gpu) in self._needs}
+        kernel, allowed = self._kernel(launch), KernelPermissions(self._scene, self._file, launch.stub)
         if kernel is None:
-            sizes = launch.sizes._replace(shared=None, cluster=None, cooperative=None)
-            return {_ANY_GPU: refusal(sizes, *Needs(), _ANY_GPU, allowed)}
+            return {_ANY_GPU: refusal_of_any_kernel(launch.sizes)}
+        known = {gpu: self._needs[kernel, gpu] for gpu in gpus if (kernel, gpu) in self._needs}
         return {gpu: refusal(launch.sizes, *needs, gpu, allowed) for gpu, needs in known.items()}
 
     def refused(self) -> Iterator[RefusedLaunch]:

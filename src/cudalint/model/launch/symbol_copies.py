@@ -33,6 +33,8 @@ def symbol_copies(scene: Scene, file: HostFile) -> SymbolCopies:
 def _symbol_copies(scene: Scene, file: HostFile) -> SymbolCopies:
     calls: list[NamedCall] = []
     unread: set[int] = set()
+    file.code.expect_many_searches()
+    file.code.callers_of(*SYMBOL_ARGUMENT)  # One search for all.
     for name, position in SYMBOL_ARGUMENT.items():
         budget = effort.budget_of(scene, effort.COPY_STEPS)
         calls += calls_of(file.code, [name], [position], budget)
