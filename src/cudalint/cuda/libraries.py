@@ -1,7 +1,6 @@
 """NVIDIA's shared libraries, known by their file names."""
 
 import re
-from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
 
@@ -37,13 +36,18 @@ def cuda_library(soname: str) -> CudaLibrary | None:
     if match is None:
         return None
     name, version = match[1], match[2] or ""
-    if any(fnmatchcase(name, pattern) for pattern in tables()["driver_libraries"]):
+    if _is_among(name, tables()["driver_libraries"]):
         return CudaLibrary(name, version, is_driver=True)
     for row in tables()["libraries"]:
-        if any(fnmatchcase(name, pattern) for pattern in row["names"]):
+        if _is_among(name, row["names"]):
             majors = tuple(int(major) for major, known in row.get("sonames", {}).items() if known == version)
             packages = row["wheel"], row.get("extra", ""), tuple(row["conda"])
             return CudaLibrary(
                 name, version, False, *packages, majors, row.get("former_wheel", ""), tuple(row.get("folders", ()))
             )
     return None
+
+
+def _is_among(name: str, patterns: list[str]) -> bool:
+    """A final `*` stands for any ending."""
+    return any(name.startswith(pattern[:-1]) if pattern.endswith("*") else name == pattern for pattern in patterns)

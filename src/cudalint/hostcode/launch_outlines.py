@@ -10,10 +10,11 @@ from collections.abc import Container, Iterable, Iterator
 
 from cudalint.hostcode.code import HostCode
 from cudalint.hostcode.launch_patterns import FileFacts
-from cudalint.hostcode.launch_sizes import sizes_of
+from cudalint.hostcode.launch_sizes import SET_ATTRIBUTE, sizes_of
 from cudalint.hostcode.launch_templates import Outline, Route, Template
 from cudalint.hostcode.launches import own_address
 from cudalint.hostcode.routes import Leg, launch_along, leg_to
+from cudalint.hostcode.tracker import MERE_WRAPPER
 from cudalint.hostcode.x86_64_listing import Listing
 from cudalint.support.parallel import in_parallel
 
@@ -32,7 +33,7 @@ def outlines(
     """
     reader = _Reader(FileFacts(code, stubs, may_track=paths > 0))
     found: dict[int, list[Outline] | None] = {function: [] for function in sites}
-    batch = reader.in_functions(sites)
+    batch = reader.in_functions(_with_setters(code, sites))
     while batch:
         for function, outlined, _ in batch:
             known = found[function]
@@ -49,6 +50,22 @@ def outlines(
                 found.update(dict.fromkeys(code.space.function_at(route.site) for route in routes.pop(callee)))
         batch = reader.in_callers(routes, (site for callee in routes for site in calls[callee]))
     return found
+
+
+def _with_setters(code: HostCode, launching: dict[int, list[int]]) -> dict[int, list[int]]:
+    """The same functions, also with the offsets at which they may set a kernel's attribute."""
+    sites = {function: offsets.copy() for function, offsets in launching.items()}
+    setting = code.sites_near(code.entries_of(SET_ATTRIBUTE))
+    through_wrappers = code.sites_near(code.ways_to_call(_wrappers_among(code, setting.keys() - sites.keys())))
+    for function, offsets in (*setting.items(), *through_wrappers.items()):
+        if function in sites:
+            sites[function] += offsets
+    return sites
+
+
+def _wrappers_among(code: HostCode, functions: Iterable[int]) -> Iterator[int]:
+    """Without optimisation, the runtime's C++ overloads are functions of their own."""
+    return (function for function in functions if code.space.size_of(function) <= MERE_WRAPPER)
 
 
 class _Reader:

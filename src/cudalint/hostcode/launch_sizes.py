@@ -10,7 +10,6 @@ from cudalint.hostcode.call_sites import Budget, CallSite, Reach, calls_of, site
 from cudalint.hostcode.code import HostCode
 from cudalint.hostcode.launches import LAUNCH_FUNCTIONS, Configuration, Dimensions, launches_in, own_address
 from cudalint.hostcode.traces import Trace
-from cudalint.hostcode.tracker import MERE_WRAPPER
 from cudalint.hostcode.values import Value
 
 SET_ATTRIBUTE = "cudaFuncSetAttribute"
@@ -53,20 +52,9 @@ class Setting(NamedTuple):
 
 
 def launch_sites(code: HostCode, stubs: Container[int]) -> dict[int, list[int]]:
-    """The functions that may launch, each with the offsets at which it may do so or set a kernel's attribute."""
+    """The functions that may launch, each with the offsets at which it may do so."""
     launching = code.sites_near(code.entries_of(*LAUNCH_FUNCTIONS))
-    sites = {function: offsets for function, offsets in launching.items() if function not in stubs}
-    setting = code.sites_near(code.entries_of(SET_ATTRIBUTE))
-    through_wrappers = code.sites_near(code.ways_to_call(_wrappers_among(code, setting.keys() - sites.keys())))
-    for function, offsets in (*setting.items(), *through_wrappers.items()):
-        if function in sites:
-            sites[function] += offsets
-    return sites
-
-
-def _wrappers_among(code: HostCode, functions: Iterable[int]) -> Iterator[int]:
-    """Without optimisation, the runtime's C++ overloads are functions of their own."""
-    return (function for function in functions if code.space.size_of(function) <= MERE_WRAPPER)
+    return {function: offsets for function, offsets in launching.items() if function not in stubs}
 
 
 def sized_launches(

@@ -78,7 +78,7 @@ class StaticRuntime:
         return self._names[function]
 
     def _events(self, function: int) -> list[Event]:
-        return [event for _, event in Tracker(self._code, alone=True).trace(function).events()]
+        return [event for _, event in Tracker(self._code, alone=True, handlers=False).trace(function).events()]
 
     def _api_name(self, function: int) -> str:
         """Each API function reports its number to profilers twice, through a pointer, with a record of one size."""

@@ -12,7 +12,7 @@ from cudalint.binary import Binary, Module
 AnyBinary = TypeVar("AnyBinary", bound=Binary)
 
 # The group's name is the library's. NVIDIA gives each API a prefix of its own.
-_API = re.compile(
+_API = (
     r"(?P<cudart>(?:__)?cuda(?!RegisterLinkedBinary)[A-Z]\w*)"
     r"|(?P<cufile>cuFile[A-Z]\w*)"
     r"|(?P<cuda>cu(?:Init|(?:Driver|Device|Ctx|Module|Library|Kernel|Link|Mem|Array|Mipmapped|Stream|Event|Func"
@@ -27,7 +27,7 @@ _SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|util|stdc\+\+|c\+\+(abi)?|
 
 def library_of(symbol: str) -> str | None:
     """The name to give to -l."""
-    match = None if symbol.startswith("_Z") else _API.fullmatch(symbol)
+    match = None if symbol.startswith("_Z") else re.fullmatch(_API, symbol)
     if match is None or match.lastgroup is None:
         return None
     return match["other"] or match.lastgroup.replace("_", "-")
