@@ -31,7 +31,7 @@ inputs:
     required: false
     default: .
   python:
-    description: A Python of version 3.11 or later, to install cudalint with.
+    description: A Python of version 3.14 or later, to install cudalint with.
     required: false
     default: python3
 

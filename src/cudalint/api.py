@@ -90,7 +90,7 @@ def _report(
         return triage(analysis, plan.policy, baseline)
 
 
-def _write_baseline(analysis: Analysis, policy: Policy, path: str) -> "Baseline | None":
+def _write_baseline(analysis: Analysis, policy: Policy, path: str) -> Baseline | None:
     from cudalint.results.baseline import Baseline, write_baseline
 
     report = triage(analysis, policy._replace(severity={}), None, by_cause=False)

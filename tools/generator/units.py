@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from random import Random
-from typing import TypeVar
 
 from tools.fixtures.cases import VARIABLES
-
-T = TypeVar("T")
 
 UNITS_PER_TOOLKIT = {"11.8": 50, "12.0": 25, "12.9": 50, "13.0": 55, "13.2": 15}
 KINDS = {"plain": 3, "extern_c": 2, "template": 4, "static": 2}
@@ -23,7 +20,7 @@ ARCHITECTURES = {
 }
 
 
-def pick(random: Random, weights: Mapping[T, float]) -> T:
+def pick[T](random: Random, weights: Mapping[T, float]) -> T:
     return random.choices(list(weights), list(weights.values()))[0]
 
 

@@ -1,9 +1,8 @@
 """A static library."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 from cudalint.binary.base import Binary
 from cudalint.binary.fatbin import Fatbin
@@ -11,7 +10,6 @@ from cudalint.binary.object_file import ObjectFile
 from cudalint.formats import ar
 from cudalint.formats.source import Source
 from cudalint.support.errors import ForeignFileError, InputError, NotABinaryError
-from cudalint.support.lazy import cached_property
 
 _DEEPEST_NESTING = 8
 _NAMED_LIKE_CODE = (".o", ".obj", ".a", ".so", ".cubin", ".fatbin")

@@ -1,14 +1,12 @@
 """What every kind of input has."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
+from functools import cached_property
 
 from cudalint.binary.fatbin import Fatbin
 from cudalint.formats.device_code import Toolkit
 from cudalint.formats.source import Source
 from cudalint.support import limits
-from cudalint.support.lazy import cached_property
 
 DEVICE_FILES = ("fatbin", "cubin", "ptx")
 """The kinds of file that hold device code alone."""

@@ -3,8 +3,6 @@
 One section holds the *module id* of each -dc object, and "def ID" for each input of each device link.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from cudalint.binary.fatbin import Fatbin

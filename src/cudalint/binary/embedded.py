@@ -1,7 +1,5 @@
 """Device code that a program keeps in its data and hands to the driver itself. cuobjdump does not list it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 

@@ -1,8 +1,7 @@
 """A fatbin: one fatbin container, which the driver loads, or fails to load, as a whole."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Set
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from cudalint import cuda
@@ -14,14 +13,13 @@ from cudalint.formats.source import Source
 from cudalint.hostcode.registered import NOTHING_REGISTERED, Registration
 from cudalint.support.context import current_run
 from cudalint.support.errors import InputError
-from cudalint.support.lazy import cached_property
 
 Role = Literal["whole", "relocatable", "linked", "embedded"]
 """Compiled as a whole program; compiled with -dc, and so an input to a device link; made by a device link; or kept
 in data, for the program to load by itself."""
 
 
-Targets = tuple[tuple[str, int, str, tuple[int, int]], ...]
+type Targets = tuple[tuple[str, int, str, tuple[int, int]], ...]
 """Each image's kind, architecture, suffix and version: all that decides where a fatbin runs."""
 
 

@@ -4,10 +4,9 @@ Containers lie in `.nv_fatbin`, or in `__nv_relfatbin` if they were compiled wit
 *wrapper* in `.nvFatBinSegment` points at it, and a constructor hands that wrapper to the runtime.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cudalint.binary.base import Binary
@@ -19,7 +18,6 @@ from cudalint.hostcode import PROCESSORS
 from cudalint.hostcode.address_space import AddressSpace
 from cudalint.hostcode.instructions import LOAD
 from cudalint.hostcode.registered import NOTHING_REGISTERED, Registration
-from cudalint.support.lazy import cached_property
 
 if TYPE_CHECKING:
     from cudalint.hostcode.code import HostCode

@@ -1,10 +1,9 @@
 """A module: an executable or a shared library."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -18,7 +17,6 @@ from cudalint.formats.dynamic import Dynamic
 from cudalint.formats.source import text
 from cudalint.hostcode.address_space import LinkedSpace
 from cudalint.hostcode.instructions import CALL
-from cudalint.support.lazy import cached_property
 from cudalint.support.patterns import path_parts
 
 if TYPE_CHECKING:

@@ -1,13 +1,12 @@
 """A relocatable object, on its own or in an archive."""
 
-from __future__ import annotations
+from functools import cached_property
 
 from cudalint.binary.fatbin import Fatbin
 from cudalint.binary.host_file import WRAPPER_SECTION, HostFile
 from cudalint.formats import elf
 from cudalint.formats.source import text
 from cudalint.hostcode.object_space import ObjectSpace
-from cudalint.support.lazy import cached_property
 
 # These count from the end of their instruction, so their addend is 4 short of the address.
 _X86_RELATIVE = (2, 4, 9, 41, 42)

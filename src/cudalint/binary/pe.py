@@ -2,13 +2,13 @@
 
 import re
 import struct
+from functools import cached_property
 
 from cudalint.binary.base import Binary
 from cudalint.binary.device_link_ids import DeviceLinkIds
 from cudalint.binary.fatbin import Fatbin
 from cudalint.formats import pe
 from cudalint.formats.fatbin import Container, containers
-from cudalint.support.lazy import cached_property
 
 # The sections of host_file.py, under their short names.
 _CONTAINERS, _RELOCATABLE, _WRAPPERS, _MODULE_IDS = ".nv_fatb", "__nv_rel", ".nvFatBi", "__nv_mod"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from inspect import Parameter, signature
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -10,8 +10,6 @@ from cudalint.cli.terminal import ColorChoice
 from cudalint.config.options import OPTIONS, Option, flags_of
 from cudalint.results.catalogue import rule_names
 from cudalint.results.report import FORMATS, Format
-
-Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def complete_rule(incomplete: str) -> list[str]:
@@ -53,7 +51,9 @@ def _for_the_report() -> Iterator[Parameter]:
     yield _parameter("color", ColorChoice, "auto", "--color", help="When to use colour.")
 
 
-def with_options(wanted: Callable[[Option], bool] = lambda _: True) -> Callable[[Command], Command]:
+def with_options[Command: Callable[..., None]](
+    wanted: Callable[[Option], bool] = lambda _: True,
+) -> Callable[[Command], Command]:
     """Gives a command that takes `**params` the signature from which Typer makes its options."""
 
     def decorate(command: Command) -> Command:

@@ -87,7 +87,7 @@ class _Bar:
             self._display.stop()
 
 
-def _start_display() -> "rich.progress.Progress":
+def _start_display() -> rich.progress.Progress:
     from rich import progress
     from rich.console import Console
 

@@ -4,7 +4,7 @@ import os
 from functools import cache
 from typing import Any, NamedTuple
 
-Version = tuple[int, int]
+type Version = tuple[int, int]
 
 
 class Chip(NamedTuple):

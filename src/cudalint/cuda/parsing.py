@@ -150,7 +150,7 @@ def _ask_nvidia_smi(fields: str) -> list[str]:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
     except FileNotFoundError:
         raise UsageError("native: this machine has no NVIDIA driver (nvidia-smi was not found)") from None
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         answer = ""
     if not answer.strip():
         raise UsageError("native: nvidia-smi found no GPU on this machine")

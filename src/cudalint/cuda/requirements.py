@@ -38,7 +38,7 @@ def wheel_needs(lines: Iterable[str]) -> list[Need]:
             requirement = Requirement(line)
             if requirement.marker and not _applies(requirement.marker):
                 continue
-        except (InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName, RecursionError):
+        except InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName, RecursionError:
             continue
         name, text = canonicalize_name(requirement.name), line.partition(";")[0].strip()
         majors = _majors(str(requirement.specifier))

@@ -1,11 +1,9 @@
 """From paths to findings: opens the inputs, builds the models, and runs the rules."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from cudalint import cuda
 from cudalint.binary import Binary
@@ -28,8 +26,6 @@ from cudalint.support.errors import InputError
 if TYPE_CHECKING:
     from cudalint.engine.builds.failures import Causes
     from cudalint.formats.build_log import Failure
-
-Result = TypeVar("Result")
 
 
 @contextmanager
@@ -78,7 +74,7 @@ def _judge(workspace: Workspace, build: Callable[[], tuple[Scene, list[Skipped]]
     return analysis._replace(add_source_lines=partial(add_source_lines, binaries=binaries))
 
 
-def _without_bad_files(workspace: Workspace, attempt: Callable[[], Result]) -> Result:
+def _without_bad_files[Result](workspace: Workspace, attempt: Callable[[], Result]) -> Result:
     """Facts are read lazily, so a file can turn out to be bad at any point. Then the rest is judged without it."""
     while True:
         try:

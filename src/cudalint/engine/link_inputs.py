@@ -1,7 +1,5 @@
 """Finds the files that a link command names."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Container, Iterator
 

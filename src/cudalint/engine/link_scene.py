@@ -1,7 +1,5 @@
 """What the rules are shown of link commands."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """What the programs of a link command say of themselves. They are read, never run."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

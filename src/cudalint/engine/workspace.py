@@ -1,7 +1,5 @@
 """The files of one run: each is opened once, and one that cannot be read is set aside."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """The records in a cubin's `.nv.info` sections, in which ptxas says what each kernel needs."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections import Counter
@@ -29,7 +27,7 @@ _DECLARED = re.compile(
 _REGISTER_COUNT, _STACK = (re.compile(rb"(?s)\x04%b\x08\0...\0(....)" % code) for code in (rb"\x2f", rb"\x12"))
 PARAMETER_BANK_RECORD, REGISTERS_RECORD = b"\x04\x0a\x08\0", b"\x04\x2f\x08\0"
 
-Parameter = tuple[int, int, int]
+type Parameter = tuple[int, int, int]
 """Its number, offset and size."""
 
 

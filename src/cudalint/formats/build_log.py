@@ -1,7 +1,5 @@
 """The commands that failed, from what make, ninja, setuptools or a shell printed."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

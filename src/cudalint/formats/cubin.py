@@ -1,10 +1,9 @@
 """Cubins: ELF files of GPU machine code."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Set
+from functools import cached_property
 from itertools import islice
 
 from cudalint.formats import attributes, elf, sass
@@ -13,7 +12,6 @@ from cudalint.formats.sass_flow import Instructions
 from cudalint.formats.scanning import find, occurrences
 from cudalint.formats.source import Source, text
 from cudalint.support.graphs import has_cycle
-from cudalint.support.lazy import cached_property
 
 _NEW_ABI = 8
 _FIRST_WITH_SUFFIX = 90

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple, Protocol
 
-Toolkit = tuple[int, int]
-Dimensions = tuple[int, int, int]
+type Toolkit = tuple[int, int]
+type Dimensions = tuple[int, int, int]
 Certainty = Literal["", "perhaps", "always"]
 """Whether a kernel does something: not at all, on some of its paths, or on all."""
 

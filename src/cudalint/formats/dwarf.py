@@ -5,14 +5,13 @@ made of *sequences*, one for each piece of code, that start by setting an addres
 that covers the function, and only that one is decoded.
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 import struct
 import zlib
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -20,7 +19,6 @@ from cudalint.formats import elf
 from cudalint.formats.source import Source, text
 from cudalint.results.findings import SourceLine
 from cudalint.support import limits
-from cudalint.support.lazy import cached_property
 
 LINE_SECTION = ".debug_line"
 LARGEST_TABLE = 512 * limits.MIB

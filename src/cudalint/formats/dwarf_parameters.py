@@ -4,8 +4,6 @@ A debug build has gigabytes of that, so nothing is walked. A function's entry ho
 search finds that.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from io import BytesIO
@@ -24,7 +22,7 @@ _MOST_BYTES_BEFORE_NAME = 16
 _MOST_TYPE_STEPS = 32
 _REFERENCES = ("DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
 _POINTER_BYTES = 8
-Sizes = tuple[int | None, ...]
+type Sizes = tuple[int | None, ...]
 
 
 def parameter_sizes(file: elf.Elf, names: Collection[str]) -> dict[str, set[Sizes]]:

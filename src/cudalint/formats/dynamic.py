@@ -1,19 +1,16 @@
 """What the loader reads in an ELF file: dependencies, search paths, symbols, versions and relocations."""
 
-from __future__ import annotations
-
 import struct
 from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress
 from typing import NamedTuple
 
 from cudalint.formats import elf
 from cudalint.formats.elf import Elf, Symbol, words
 from cudalint.support import limits
-from cudalint.support.lazy import cached_property
 
 _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_SYMBOLIC, _DT_RUNPATH, _DT_FLAGS = 1, 14, 15, 16, 29, 30
 _DT_RELA, _DT_RELACOUNT, _DT_FLAGS_1 = 7, 0x6FFFFFF9, 0x6FFFFFFB

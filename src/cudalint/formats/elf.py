@@ -1,11 +1,9 @@
 """Section, symbol and relocation tables of 64-bit little-endian ELF files: host files and cubins alike."""
 
-from __future__ import annotations
-
 import struct
 from array import array
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from itertools import compress
 from operator import add
 from typing import NamedTuple
@@ -13,7 +11,6 @@ from typing import NamedTuple
 from cudalint.formats.scanning import occurrences
 from cudalint.formats.source import Source, text
 from cudalint.support import limits
-from cudalint.support.lazy import cached_property
 
 ET_REL, ET_EXEC, ET_DYN, ET_CORE = 1, 2, 3, 4
 EM_PPC64, EM_X86_64, EM_AARCH64, EM_CUDA = 21, 62, 183, 190
@@ -315,7 +312,7 @@ class Elf:
         fields = words("Q", self.section_table)
         stored = list(map(SHT_NOBITS.__ne__, self._types))
         offsets, sizes = (list(compress(fields[column::8], stored)) for column in (3, 4))
-        self.source.require(0, max(map(add, offsets, sizes), default=0), "a section")
+        self.source.require(0, max(map(add, offsets, sizes, strict=True), default=0), "a section")
         self.require_apart(sum(sizes), "sections")
         header = self.header
         self.source.require(header.segments_offset, header.segment_count * header.segment_size, "the segment table")

@@ -5,8 +5,6 @@ A container has no index: a 16-byte header gives its length, and the images foll
 its own. All of this is read without unpacking anything.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

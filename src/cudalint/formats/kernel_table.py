@@ -1,7 +1,5 @@
 """What every kernel of a cubin costs, in one pass. `Cubin.resources` tells more of one kernel, ten times as slowly."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Container
@@ -23,7 +21,7 @@ _BOUNDS_RECORDS = tuple(bytes([4, code, 12, 0]) for code in (attributes.MAX_THRE
 _RARE_DECLARATION = re.compile(rb"\x04[\x10\x3d]\x0c\0|\x04\x3f\x04\0")
 """A required block, a cluster, or the largest cluster."""
 
-Costs = tuple[int | None, int | None, int, int, int, int | None, int]
+type Costs = tuple[int | None, int | None, int, int, int, int | None, int]
 """Registers, stack, shared memory, constant bank 0, parameter bytes, launch bounds and code, as cuobjdump counts."""
 
 

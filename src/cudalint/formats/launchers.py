@@ -1,7 +1,5 @@
 """Sees through the programs that only start another: ccache, env, `sh -c`, `cmake -E env` and their like."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Mapping

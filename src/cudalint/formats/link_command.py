@@ -1,7 +1,5 @@
 """The command line of a link, through nvcc, nvlink, a host compiler or ld."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import deque

@@ -1,7 +1,5 @@
 """What a relocatable cubin or PTX module tells nvlink of its symbols."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Mapping
 from math import prod

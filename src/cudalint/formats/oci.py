@@ -32,7 +32,7 @@ _DIGEST = re.compile(rf"(?:sha256:{_HEX}|sha512:{_HEX}{_HEX})")
 _CONFIG_TYPES = ("application/vnd.oci.image.config.v1+json", "application/vnd.docker.container.image.v1+json")
 _TAG_KEYS = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
 
-Parts = Mapping[str, Source]
+type Parts = Mapping[str, Source]
 """The files of an archive or a folder, by their paths in it."""
 
 

@@ -66,7 +66,7 @@ class Member(NamedTuple):
     """Only `layer_members` yields folders and devices, and gives a hard link's target from the top."""
 
 
-Spend = Callable[[int], None]
+type Spend = Callable[[int], None]
 """Told the size of what has to be unpacked even to get past it. Raises to stop the reading."""
 
 

@@ -1,7 +1,5 @@
 """The bytes of a device image, unpacked no further than they are needed."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

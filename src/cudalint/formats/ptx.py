@@ -1,8 +1,7 @@
 """PTX modules: the portable text that the driver compiles when no cubin fits."""
 
-from __future__ import annotations
-
 import re
+from functools import cached_property
 from itertools import islice
 from math import prod
 from typing import NamedTuple
@@ -20,7 +19,6 @@ from cudalint.formats.device_code import (
 from cudalint.formats.source import Source, text
 from cudalint.support import limits
 from cudalint.support.graphs import has_cycle, reachable
-from cudalint.support.lazy import cached_property
 
 _NAME = rb"[A-Za-z_$%][\w$]*+"
 _HEADER = re.compile(rb"^\.version\s+(\d{1,3})\.(\d{1,3})\s.{0,400}?\.target\s+sm_(\d{1,4})([af]?)", re.M | re.S)

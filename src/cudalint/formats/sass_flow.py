@@ -1,14 +1,12 @@
 """What a kernel's machine code does on every path, from sm_70 on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice, takewhile
 
 from cudalint.formats.device_code import Certainty
 from cudalint.formats.sass import reads_constants
 from cudalint.formats.scanning import occurrences
-from cudalint.support.lazy import cached_property
 
 INSTRUCTION_BYTES = 16
 _SHARED_ACCESSES = (0x184, 0x188, 0x18C, 0x18D, 0x03B, 0x1AE)  # LDS STS ATOMS ATOMS.CAS LDSM LDGSTS

@@ -1,7 +1,5 @@
 """The programs that a shell line would run, each with its words, folder and variables. Nothing is run."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

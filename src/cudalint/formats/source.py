@@ -4,8 +4,6 @@ Files are read piece by piece and never mapped: a mapping counts towards the mem
 process when a running build truncates the file under it.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 import struct

@@ -1,7 +1,5 @@
 """AArch64 instructions as the tracker's steps. Capstone does the decoding."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Set
 from functools import cache, lru_cache

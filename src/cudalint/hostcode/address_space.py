@@ -1,17 +1,15 @@
 """A host file as it will lie in memory: what is at an address, and where its functions start."""
 
-from __future__ import annotations
-
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from operator import mul
 
 from cudalint.formats import elf
 from cudalint.formats.dynamic import Dynamic
 from cudalint.hostcode.values import MASKS, Origin, Relative, Value
 from cudalint.support import limits
-from cudalint.support.lazy import cached_property
 
 _UNWIND_INDEX = b"\x01\x1b\x03\x3b"  # Version 1, holding 4-byte distances from the index itself.
 _SHF_LARGE = 0x10000000
@@ -197,7 +195,7 @@ class LinkedSpace(AddressSpace):
         return got_entry in self._dynamic.jump_slots
 
     def _own_addresses(self) -> Sequence[int]:
-        return array("Q", map(mul, self.symbols.values, map(bool, self.symbols.section_numbers)))
+        return array("Q", map(mul, self.symbols.values, map(bool, self.symbols.section_numbers), strict=True))
 
     def pointer(self, address: int) -> int:
         """GNU ld stores a pointer's value in place, lld only in its relocation, and RELR only in place."""

@@ -1,7 +1,5 @@
 """Which stubs a function leads to, through any number of calls."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 
 from cudalint.hostcode.code import HostCode

@@ -1,10 +1,8 @@
 """The one question that rules ask of host code: where is this function called, and with what?"""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from cudalint.hostcode.code import HostCode
 from cudalint.hostcode.traces import Call, Trace
@@ -88,9 +86,6 @@ class Found(Protocol):
         """Whether something that matters is an argument of its function."""
 
 
-Item = TypeVar("Item", bound=Found)
-
-
 class Budget:
     """Bounds the tracing of one file. It counts the tracker's steps, so a file always stops at the same place."""
 
@@ -100,7 +95,7 @@ class Budget:
         """The functions that were not traced once it was spent."""
 
 
-def with_callers(
+def with_callers[Item: Found](
     code: HostCode, functions: Iterable[int], find: Callable[[Trace], Iterable[Item]], budget: Budget | None = None
 ) -> Iterator[Item]:
     """What `find` sees in each function and, where that depends on its arguments, again from each of its callers.

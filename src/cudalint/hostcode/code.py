@@ -1,8 +1,7 @@
 """One file's host code: what each function names and calls, and which functions name an address."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Set
+from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,7 +17,6 @@ from cudalint.hostcode.tracker import Tracker
 from cudalint.hostcode.values import Relative, Value
 from cudalint.support import limits
 from cudalint.support.context import current_run
-from cudalint.support.lazy import cached_property
 from cudalint.support.parallel import in_parallel
 
 if TYPE_CHECKING:

@@ -1,7 +1,5 @@
 """The libraries that a file opens by constant names."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

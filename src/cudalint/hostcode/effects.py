@@ -1,7 +1,5 @@
 """The constants that a small function may leave with its caller, where the tracker follows the call."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

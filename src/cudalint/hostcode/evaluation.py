@@ -1,7 +1,5 @@
 """What one instruction does to a state."""
 
-from __future__ import annotations
-
 from cudalint.hostcode import values
 from cudalint.hostcode.address_space import AddressSpace
 from cudalint.hostcode.instructions import ADDRESS, HERE, LOAD, PAGE, TEMPORARY, Instruction, Memory, Operand, Reference

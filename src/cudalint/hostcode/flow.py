@@ -1,7 +1,5 @@
 """A function's basic blocks, and the ways between them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

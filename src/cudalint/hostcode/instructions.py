@@ -3,8 +3,6 @@
 An instruction does not hold its own address, so equal bytes are translated once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Literal, NamedTuple
 
@@ -59,7 +57,7 @@ class Instruction(NamedTuple):
     condition: Condition = "other"
 
 
-Reference = tuple[int, int, int]
+type Reference = tuple[int, int, int]
 """An instruction's address, in which of the ways below it names another, and that one. There are very many."""
 CALL = 1
 """Calls it, or jumps to it."""

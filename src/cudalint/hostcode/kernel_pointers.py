@@ -1,8 +1,7 @@
 """Follows a kernel's address through arguments, tables and members to a launch `pointer<<<...>>>()`."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Set
+from functools import cached_property
 from typing import NamedTuple
 
 from cudalint.hostcode.call_sites import trace_following
@@ -13,7 +12,6 @@ from cudalint.hostcode.static_runtime import PUSH
 from cudalint.hostcode.stubs import stub_behind
 from cudalint.hostcode.traces import Store, Trace
 from cudalint.hostcode.values import FILE, Partial, Relative, Value, options_of
-from cudalint.support.lazy import cached_property
 
 
 class PointerLaunch(NamedTuple):

@@ -3,8 +3,6 @@
 An outline knows at least the constants that a trace would, and names at least its kernel.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Container, Iterable, Iterator
 

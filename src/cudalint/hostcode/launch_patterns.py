@@ -1,7 +1,5 @@
 """Reads each launch of one x86-64 function along a single path, without tracing the function."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Each launch's constant sizes, and the attributes that the host sets for kernels."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
@@ -15,7 +13,7 @@ from cudalint.hostcode.values import Value
 SET_ATTRIBUTE = "cudaFuncSetAttribute"
 MAX_DYNAMIC_SHARED, NON_PORTABLE_CLUSTER = 8, 14
 """Of cudaFuncAttribute."""
-Sides = tuple[int | None, int | None, int | None]
+type Sides = tuple[int | None, int | None, int | None]
 
 
 class Sizes(NamedTuple):

@@ -1,15 +1,13 @@
 """A template's instances mostly differ only in the addresses that they name, so one of them is read for all."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from cudalint.hostcode.effects import NO_EFFECTS
 from cudalint.hostcode.launch_patterns import FileFacts, Patterns, UnclearError
 from cudalint.hostcode.launch_sizes import Sizes
 from cudalint.hostcode.x86_64_listing import Listing
-from cudalint.support.lazy import cached_property
 
 _WIDEST_LOAD = 16
 

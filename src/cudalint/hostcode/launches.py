@@ -3,8 +3,6 @@
 `k<<<grid, block, shared>>>(x)` becomes `if (!__cudaPushCallConfiguration(grid, block, shared, stream)) k(x);`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -28,7 +26,7 @@ from cudalint.hostcode.values import (
 
 COOPERATIVE, EXTENDED = "cudaLaunchCooperativeKernel", "cudaLaunchKernelExC"
 LAUNCH_FUNCTIONS = (PUSH, LAUNCH_KERNEL, COOPERATIVE, EXTENDED)
-Dimensions = tuple[Value, Value, Value]
+type Dimensions = tuple[Value, Value, Value]
 
 # Offsets in cudaLaunchConfig_t and cudaLaunchAttribute, from driver_types.h.
 _GRID, _BLOCK, _SHARED, _ATTRIBUTES, _ATTRIBUTE_COUNT = 0, 12, 24, 40, 48

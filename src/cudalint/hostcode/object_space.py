@@ -1,13 +1,11 @@
 """An object file, laid out and relocated in memory as a linker would, so that its code reads like any other."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from cudalint.formats import elf
 from cudalint.hostcode.address_space import AddressSpace
 from cudalint.hostcode.values import Value
-from cudalint.support.lazy import cached_property
 
 _FIRST_ADDRESS = 1 << 24
 _ALIGNMENT = 16

@@ -11,8 +11,6 @@ So a call with an address and two names is a registration. That holds after `str
 functions have no names left.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile

@@ -6,8 +6,6 @@ The code from one call to the next is tracked once. Where the same bytes come ag
 changed, they decode to the same instructions, and so pass those addresses in the same arguments. For x86-64 only.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -3,8 +3,6 @@
 That takes a twentieth of the time of a whole trace, and finds at least its constants.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container
 from typing import NamedTuple
 

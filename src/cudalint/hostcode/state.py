@@ -1,7 +1,5 @@
 """The registers, flags and stack slots at one point of a function."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

@@ -1,9 +1,8 @@
 """Finds and names the functions of the static CUDA runtime, to which `strip` leaves no symbols."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cudalint.cuda.runtime_functions import RUNTIME_FUNCTIONS
@@ -13,7 +12,6 @@ from cudalint.hostcode.behaviours import plain_name
 from cudalint.hostcode.traces import Call, Event, Store
 from cudalint.hostcode.tracker import Tracker
 from cudalint.hostcode.values import Origin, Relative, move
-from cudalint.support.lazy import cached_property
 
 if TYPE_CHECKING:
     from cudalint.hostcode.code import HostCode

@@ -9,8 +9,6 @@
 Optimisation may fold these into each other, or into their caller.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator
 from itertools import chain
 

@@ -1,14 +1,12 @@
 """What the tracker has found out about one function."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from cudalint.hostcode.instructions import Reference
 from cudalint.hostcode.state import State
 from cudalint.hostcode.values import UNKNOWN, Value
-from cudalint.support.lazy import cached_property
 
 
 class Call(NamedTuple):

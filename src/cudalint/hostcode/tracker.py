@@ -5,8 +5,6 @@ way only. A call to a small function that is given a place in the frame is follo
 even a dim3 that way.
 """
 
-from __future__ import annotations
-
 from collections.abc import Set
 from functools import cache
 from heapq import heappop, heappush

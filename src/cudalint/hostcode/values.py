@@ -3,8 +3,6 @@
 An `int` is a constant, or an address in the file itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Literal, NamedTuple
@@ -52,7 +50,7 @@ class Choice(NamedTuple):
 
 
 Value = int | Partial | Relative | Choice
-Operation = Callable[[Value, Value, int], Value]
+type Operation = Callable[[Value, Value, int], Value]
 """Takes two operands and their size in bytes. The result is zero-extended."""
 
 UNKNOWN = Partial(0, 0, 0)

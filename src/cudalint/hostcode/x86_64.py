@@ -1,7 +1,5 @@
 """x86-64 instructions as the tracker's steps. iced-x86 does the decoding."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

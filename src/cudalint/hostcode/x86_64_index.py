@@ -5,8 +5,6 @@ step. In a large file it pays to look at every distance once and keep what was s
 does the looking; importing it takes as long as a small check.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Set
 from typing import TYPE_CHECKING
 
@@ -49,7 +47,8 @@ class ReferenceIndex:
         ends = word_after[opcodes] + opcodes.astype(np.uint32) + np.uint32((piece.start + 5) & _LOW_HALF)
         kept = np.flatnonzero(self._may_matter.take(ends & np.uint32(_SIEVE_SIZE - 1)))
         fields = (opcodes[kept] + (piece.start + 1 - self._start)).astype(np.uint64)
-        return ends[kept].astype(np.uint64) << np.uint64(32) | fields
+        entries: NDArray[np.uint64] = ends[kept].astype(np.uint64) << np.uint64(32) | fields
+        return entries
 
     def candidates(self, targets: Set[int]) -> Iterator[int]:
         space = self._space

@@ -1,10 +1,9 @@
 """A function that is decoded, but translated only where someone looks. Most of a function has no part in a launch."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
 from itertools import compress, count, repeat
 from operator import attrgetter
 
@@ -14,7 +13,6 @@ from iced_x86 import FlowControl, Mnemonic, Register
 from cudalint.hostcode.instructions import Instruction
 from cudalint.hostcode.values import signed
 from cudalint.hostcode.x86_64 import RAX, RBP, RSP, XMM0, register_number, translated
-from cudalint.support.lazy import cached_property
 
 _FRAME_SET_UP = b"\x48\x89\xe5"  # mov rbp, rsp
 _PROLOGUE_BYTES = 64
@@ -36,7 +34,7 @@ _PLAIN = {getattr(Mnemonic, name) for name in _PLAIN_NAMES.split()}
 """Common instructions that go on to the next, and change nothing but their first operand and the flags."""
 _NUMBERS = {register: register_number(register) for register in vars(Register).values() if type(register) is int}
 
-Slot = tuple[int, int]
+type Slot = tuple[int, int]
 """Four bytes of the frame: the stack or frame pointer, and a distance from it."""
 
 

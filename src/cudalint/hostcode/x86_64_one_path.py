@@ -3,8 +3,6 @@
 The tracker takes a value for constant only if it is so on every path. So whatever it could find, one path shows too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import NamedTuple
 

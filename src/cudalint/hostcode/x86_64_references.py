@@ -1,7 +1,5 @@
 """The addresses that x86-64 code names. One instruction holds a whole address, or the distance to it."""
 
-from __future__ import annotations
-
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Set

@@ -139,7 +139,7 @@ def _may_hold_binaries(path: str) -> bool:
     return bool(detect(head, path) or wrapping_of(head) or unlike_its_name(path, head))
 
 
-def _without_copies(owned: "dict[Owner, list[InputFile]]", whole: "Owner") -> "dict[Owner, list[InputFile]]":
+def _without_copies(owned: dict[Owner, list[InputFile]], whole: Owner) -> dict[Owner, list[InputFile]]:
     """Each package keeps its own copy of a library, since the loader may take either."""
     kept = {owner: distinct(files) for owner, files in owned.items() if owner != whole}
     if whole in owned:

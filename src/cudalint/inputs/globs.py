@@ -36,7 +36,7 @@ def _names(folder: str, pattern: str) -> list[str]:
     """As in a shell, a wildcard does not match a leading dot."""
     try:
         names = os.listdir(folder or os.curdir)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
     return sorted(name for name in names if pattern.startswith(".") or not name.startswith("."))
 

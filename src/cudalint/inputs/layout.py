@@ -47,7 +47,7 @@ class _Placed(NamedTuple):
     claims: frozenset[str]
     machines: frozenset[bytes]
 
-    def fits_beside(self, other: "_Placed") -> bool:
+    def fits_beside(self, other: _Placed) -> bool:
         same_system = not self.machines or not other.machines or bool(self.machines & other.machines)
         return self.kind == other.kind and same_system and self.claims.isdisjoint(other.claims)
 

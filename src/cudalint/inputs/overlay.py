@@ -2,26 +2,24 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from cudalint.support.errors import FormatError
-
-File = TypeVar("File")
 
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 _MOST_LINKS = 40
 _COST_OF_A_STEP = 64  # Following one part of a path takes about as long as unpacking this many bytes.
 
 
-class Change(NamedTuple, Generic[File]):
+class Change[File](NamedTuple):
     path: str
     kind: Literal["file", "link", "hard link", "folder", "device"]
     target: str = ""
     file: File | None = None
 
 
-class _Folder(dict[str, "_Folder[File] | Change[File]"], Generic[File]):
-    def __init__(self, path: str = "", parent: "_Folder[File] | None" = None) -> None:
+class _Folder[File](dict[str, "_Folder[File] | Change[File]"]):
+    def __init__(self, path: str = "", parent: _Folder[File] | None = None) -> None:
         self.path = path
         self.parent = self if parent is None else parent
 
@@ -29,7 +27,7 @@ class _Folder(dict[str, "_Folder[File] | Change[File]"], Generic[File]):
         return f"{self.path}/{name}" if self.path else name
 
 
-class Overlay(Generic[File]):
+class Overlay[File]:
     def __init__(self, spend: Callable[[int], None]) -> None:
         self._root: _Folder[File] = _Folder()
         self._spend = spend

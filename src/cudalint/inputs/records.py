@@ -32,7 +32,7 @@ class Package(NamedTuple):
     """The path of its METADATA file, or of conda's JSON file."""
     environment: str = ""
     """The prefix that it is installed in, if all the packages there are being checked."""
-    displaced: tuple[tuple[str, "Package"], ...] = ()
+    displaced: tuple[tuple[str, Package], ...] = ()
     """Its binaries that another package lists with other contents, each with that package."""
 
     def __str__(self) -> str:

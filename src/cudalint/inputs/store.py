@@ -78,7 +78,7 @@ class Store:
                     budget.spend(0)
                     self.advance(file.write(chunk))
                 file.flush()
-            except (FormatError, OSError):
+            except FormatError, OSError:
                 with suppress(OSError):
                     file.close()
                 os.remove(path)

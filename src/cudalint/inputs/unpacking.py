@@ -42,7 +42,7 @@ class Unpacked:
     files: dict[str, Stored] = field(default_factory=dict)
     """By member name."""
     links: dict[str, str] = field(default_factory=dict)
-    nested: list["Unpacked"] = field(default_factory=list)
+    nested: list[Unpacked] = field(default_factory=list)
     images: list[UnpackedImage] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
@@ -51,7 +51,7 @@ class Unpacked:
         """What a wheel or conda package holds is installed as it is, so an archive there is data."""
         return any(stored.role == "record" for stored in self.files.values())
 
-    def flattened(self) -> list["Unpacked"]:
+    def flattened(self) -> list[Unpacked]:
         return [self, *(package for inner in self.nested for package in inner.flattened())]
 
 

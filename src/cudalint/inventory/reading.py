@@ -1,7 +1,6 @@
 """Opens every binary that some paths hold, so that one bad file never hides the others."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from cudalint.binary import Archive, Binary, open_binary
 from cudalint.inputs.records import Inputs, Package
@@ -9,10 +8,8 @@ from cudalint.results.findings import Skipped
 from cudalint.support.context import current_run
 from cudalint.support.errors import ForeignFileError, InputError
 
-Result = TypeVar("Result")
 
-
-def read_each(inputs: Inputs, read: Callable[[Binary, Package | None], Result]) -> Iterator[Result]:
+def read_each[Result](inputs: Inputs, read: Callable[[Binary, Package | None], Result]) -> Iterator[Result]:
     """What `read` makes of each binary. Those that fail are added to `inputs.skipped`."""
     files = [(file, None) for file in inputs.named] + [
         (file, collection.package) for collection in inputs.collections for file in collection.files

@@ -1,7 +1,5 @@
 """Files of a collection that stand in for each other, of which a program picks one."""
 
-from __future__ import annotations
-
 from collections.abc import Set
 
 from cudalint.binary import Binary, Module

@@ -1,7 +1,5 @@
 """Adds to a process the libraries that its code opens by constant names."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """What a set of inputs means: which processes they form."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 
 from cudalint.binary import Binary, Module

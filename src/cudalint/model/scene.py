@@ -1,8 +1,7 @@
 """Everything that the rules ask about: the files, and the ways in which they meet."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import cached_property
 
 from cudalint.binary import Binary, Fatbin, Module
 from cudalint.config.settings import Settings
@@ -17,7 +16,6 @@ from cudalint.model.load import providers
 from cudalint.model.load.loader import Process
 from cudalint.model.runtime import device_links
 from cudalint.model.runtime.program import Program, programs_of
-from cudalint.support.lazy import cached_property
 
 
 class Scene:

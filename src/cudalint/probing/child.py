@@ -34,7 +34,7 @@ def _start(ordinal: int) -> tuple[Any, dict[str, object]]:
 
     try:
         value(driver.cuInit(0))
-    except (RuntimeError, OSError):
+    except RuntimeError, OSError:
         raise _UnavailableError("no GPU: this machine has no NVIDIA driver") from None
     device = value(driver.cuDeviceGet(ordinal))
     value(driver.cuCtxSetCurrent(value(driver.cuDevicePrimaryCtxRetain(device))))
@@ -46,7 +46,7 @@ def _start(ordinal: int) -> tuple[Any, dict[str, object]]:
     return driver, {"name": name, "capability": major * 10 + minor, "cuda": value(driver.cuDriverGetVersion())}
 
 
-def _read(size: int) -> "ctypes.Array[ctypes.c_char]":
+def _read(size: int) -> ctypes.Array[ctypes.c_char]:
     """With a NUL after it, which bare PTX needs."""
     return ctypes.create_string_buffer(sys.stdin.buffer.read(size), size + 1)
 

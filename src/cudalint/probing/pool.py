@@ -5,13 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from threading import Semaphore
-from typing import TypeVar
 
 from cudalint.probing.session import DriverSession, Loaded
 from cudalint.support.errors import CudalintError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MOST_SESSIONS = 8
 """Each has a context, which takes some hundred megabytes of the GPU's memory."""
@@ -29,7 +25,7 @@ class SessionPool:
         self._unstarted = Semaphore(size - 1)
         self._threads = ThreadPoolExecutor(size)
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """For work that calls `load`."""
         return self._threads.map(work, items)
 

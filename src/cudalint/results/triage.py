@@ -30,7 +30,7 @@ class Policy(NamedTuple):
         return self.rules is None or rule in self.rules
 
 
-def triage(analysis: Analysis, policy: Policy, baseline: "Baseline | None", by_cause: bool = True) -> Report:
+def triage(analysis: Analysis, policy: Policy, baseline: Baseline | None, by_cause: bool = True) -> Report:
     """Without `by_cause`, each installed file keeps its own finding, as a baseline needs."""
     found = _with_fingerprints(item for item in analysis.diagnoses if policy.selects(item.finding.rule))
     not_ignored = _narrow(found, lambda finding: symbols_not_ignored(finding, policy.ignores, policy.paths))

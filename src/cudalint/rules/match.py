@@ -12,7 +12,7 @@ from cudalint.results.findings import SymptomKind
 
 MISSING_KERNEL_ERRORS = (98, 400)
 """What the launch of an unregistered kernel gives: the first up to CUDA 11, mostly the second since."""
-Place = tuple[Binary, str]
+type Place = tuple[Binary, str]
 """A binary, and its part in the matter."""
 
 

@@ -11,7 +11,7 @@ from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
 from cudalint.support.phrases import listed
 
-Lacking = dict[tuple[Module, str], tuple[CudaLibrary, Process]]
+type Lacking = dict[tuple[Module, str], tuple[CudaLibrary, Process]]
 
 
 def check(scene: Scene) -> Iterator[Match]:

@@ -4,11 +4,10 @@ import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
-Progress = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 """Called with what is being done, how much of it is done, and how much there is."""
-Value = TypeVar("Value")
 
 _RECENT = 3
 
@@ -27,7 +26,7 @@ class Run:
         if self.progress:
             self.progress(activity, done, total)
 
-    def once(self, compute: Callable[..., Value], *arguments: Hashable) -> Value:
+    def once[Value](self, compute: Callable[..., Value], *arguments: Hashable) -> Value:
         """For what holds of some files together, however many processes they meet in."""
         key = (compute, *arguments)
         if key not in self._computed:
@@ -44,7 +43,7 @@ class Run:
         finally:
             self._computed = outer
 
-    def recent(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def recent[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
         """For values too large to keep more than the last few of, such as unpacked images."""
         value: Value = self._recent.pop(key) if key in self._recent else make()
         self._recent[key] = value

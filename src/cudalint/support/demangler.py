@@ -5,8 +5,6 @@ the process when memory runs out. Only parsing tells such a name from a real one
 names that might grow that far go to a second process, which a timer ends.
 """
 
-from __future__ import annotations
-
 import atexit
 import os
 import re

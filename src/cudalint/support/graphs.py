@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from graphlib import CycleError, TopologicalSorter
-from typing import TypeVar
-
-Node = TypeVar("Node", bound=Hashable)
 
 
-def reachable(roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) -> dict[Node, list[Node]]:
+def reachable[Node: Hashable](
+    roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]
+) -> dict[Node, list[Node]]:
     """The roots and all that they lead to, nearest first, each with its successors."""
     graph: dict[Node, list[Node]] = {}
     pending = list(roots)
@@ -18,7 +17,7 @@ def reachable(roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]
     return graph
 
 
-def has_cycle(graph: dict[Node, list[Node]]) -> bool:
+def has_cycle[Node: Hashable](graph: dict[Node, list[Node]]) -> bool:
     try:
         TopologicalSorter(graph).prepare()
     except CycleError:

@@ -5,25 +5,19 @@ open file and every fact, so only results travel. Forking is a shortcut and no m
 deliver, because it failed or could not be made, is computed here, where its errors can be raised.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from typing import TypeVar
 
 from cudalint.support.context import current_run
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _WORTH_A_FORK = 16 << 20
 _MOST_WORKERS = 8
 _BATCHES = 256
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     size: int,
@@ -53,7 +47,7 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _shared_out(
+def _shared_out[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], workers: int, meanwhile: Callable[[], object], activity: str
 ) -> dict[int, Result]:
     # Each byte in this pipe is the ticket for one batch, and goes to whoever is free.

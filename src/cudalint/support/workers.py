@@ -7,18 +7,17 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Generic, NoReturn, TypeVar
+from typing import NoReturn
 
 from cudalint.support.context import current_run
 
 assert sys.platform == "linux"
 
-Value = TypeVar("Value")
 _PIPE_BYTES = 1 << 20
 _LENGTH_BYTES = 8
 
 
-class Worker(Generic[Value]):
+class Worker[Value]:
     def __init__(self, values: Iterator[Value]) -> None:
         self._unread = bytearray()
         self._pipe, reply = os.pipe()
@@ -50,7 +49,7 @@ class Worker(Generic[Value]):
             os.waitpid(self._process, 0)
 
 
-def _send(values: Iterator[Value], pipe: int, parents_end: int) -> NoReturn:
+def _send[Value](values: Iterator[Value], pipe: int, parents_end: int) -> NoReturn:
     """A full pipe must not hold up the work, as the parent may be busy for long."""
     try:
         os.close(parents_end)  # Or the pipe would outlive a parent that is killed, and this process with it.

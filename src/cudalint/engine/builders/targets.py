@@ -1,7 +1,5 @@
 """Which target of a CMake or Meson build made a file, read from the files that the generator wrote."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re
@@ -132,7 +130,7 @@ def _meson_products(root: str) -> dict[str, _Product]:
             for target in json.loads(text_of(f"{root}/meson-info/intro-targets.json"))
             for file in target["filename"]
         }
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         return {}
     links = _ninja_links(root, "build.ninja")
     return {output: _Product(Target("meson", names[output]), inputs) for output, inputs, _ in links if output in names}

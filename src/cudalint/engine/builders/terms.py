@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from cudalint.binary import Archive, Binary, Module, ObjectFile, open_binary
@@ -13,7 +14,6 @@ from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
 from cudalint.support.context import current_run
 from cudalint.support.errors import InputError
-from cudalint.support.lazy import cached_property
 from cudalint.support.patterns import path_parts, split_member
 from cudalint.support.phrases import listed
 

@@ -1,12 +1,10 @@
 """From the failures in a build's output to the commands and files on this machine."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from cudalint.binary import Binary
@@ -23,7 +21,6 @@ from cudalint.inputs.walk import SITE_FOLDERS, Walker
 from cudalint.model.builds.step_scene import Logged, Unbuilt
 from cudalint.results.findings import Diagnosis, Finding, Skipped
 from cudalint.support.errors import InputError, UsageError
-from cudalint.support.lazy import cached_property
 
 _SOURCE = re.compile(r"(?<![^\s'\"=])[^\s'\"=]+\.(?:cu|cpp|cc|cxx)\b(?!\.)")
 # nvcc names the object of a source that it compiles and links in one go after that source.

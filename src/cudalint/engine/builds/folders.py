@@ -1,7 +1,5 @@
 """The links that the build folders among a check's inputs have yet to make."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Judges one step of a build. Each has a scene of its own, as its inputs meet nothing else in the folder."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence

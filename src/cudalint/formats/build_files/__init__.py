@@ -37,7 +37,7 @@ def build_roots_below(top: str) -> Iterator[str]:
         inner[:] = [] if is_last else sorted(name for name in inner if not name.startswith("."))
 
 
-def read_build(root: str) -> "BuildGraph":
+def read_build(root: str) -> BuildGraph:
     """`root` is a real path. Raises `InputError` if the build's files cannot be read."""
     if os.path.isfile(os.path.join(root, _NINJA)):
         from cudalint.formats.build_files.ninja import NinjaBuild

@@ -1,7 +1,5 @@
 """What all build systems have in common: steps that make files from files."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -54,7 +52,7 @@ class BuildGraph:
         if path not in self._times:
             try:
                 self._times[path] = os.stat(path).st_mtime_ns
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 self._times[path] = None
         return self._times[path]
 

@@ -3,8 +3,6 @@
 Other Makefiles are programs, and only make can tell what they would run.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Mapping

@@ -1,19 +1,17 @@
 """build.ninja, as CMake, Meson and torch.utils.cpp_extension write it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import ChainMap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from glob import glob
 
 from cudalint.formats.build_files import ninja_logs
 from cudalint.formats.build_files.graph import BuildGraph, Step, read_if_there, read_text
 from cudalint.support import limits
 from cudalint.support.errors import FormatError, InputError
-from cudalint.support.lazy import cached_property
 
 _DEEPEST_NESTING = 32
 _CONTINUATION = re.compile(r"(\$\$)|\$\n *")
@@ -21,7 +19,7 @@ _REFERENCE = re.compile(r"\$(?:([$ :])|\{([\w.-]+)\}|([\w-]+))", re.ASCII)
 _PATH_OR_SEPARATOR = re.compile(r"(?:[^$ :|]++|\$.)++|:|\|[|@]?")
 _SAFE_FOR_SHELL = re.compile(r"[\w+./-]*", re.ASCII)
 
-Bindings = dict[str, str]
+type Bindings = dict[str, str]
 
 
 def _expand(text: str, value_of: Callable[[str], str]) -> str:

@@ -1,7 +1,5 @@
 """Which file of a build defines a device symbol, and what keeps a device link from taking it there."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 

@@ -1,8 +1,7 @@
 """The scene of one link or compilation of a build, in which a missing device symbol is looked for everywhere."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from cudalint.binary import Binary, Fatbin, Module
@@ -12,7 +11,6 @@ from cudalint.model.builds.definers import Definer
 from cudalint.model.link import device_symbol_gaps
 from cudalint.model.link.device_symbol_gaps import Gap
 from cudalint.model.scene import Scene
-from cudalint.support.lazy import cached_property
 
 RULE = "device-symbol-out-of-reach"
 

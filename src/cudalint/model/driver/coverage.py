@@ -4,8 +4,6 @@ A large library has thousands of fatbins but few lists of images, so one outcome
 a fatbin has anything to lose is asked of as few as the question allows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 

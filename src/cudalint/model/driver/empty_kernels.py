@@ -1,7 +1,5 @@
 """Kernels whose body an architecture guard left out, or replaced by a stand-in that only prints, traps or asserts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ ISA version. If a device-linked fatbin has no cubin that fits, it links again fr
 those that have nothing for the GPU.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple

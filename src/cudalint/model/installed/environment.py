@@ -1,11 +1,10 @@
 """A virtual or conda environment, and what its packages are to each other."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cudalint import cuda
@@ -14,7 +13,6 @@ from cudalint.cuda.data import tables
 from cudalint.inputs.records import Package, System
 from cudalint.model.groups import Group
 from cudalint.support.context import current_run
-from cudalint.support.lazy import cached_property
 
 if TYPE_CHECKING:
     from cudalint.model.installed.python_sources import PythonSources

@@ -1,7 +1,5 @@
 """The processes that an environment's imports form. A package's framework is loaded before it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 

@@ -1,10 +1,9 @@
 """Loading as the loader would, where all that will be there is known: which roots matter, and what each lacks."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from cudalint import cuda
@@ -14,7 +13,6 @@ from cudalint.model.load import providers
 from cudalint.model.load.loader import Process
 from cudalint.model.scene import Scene
 from cudalint.support.context import current_run
-from cudalint.support.lazy import cached_property
 
 
 class Absence(NamedTuple):

@@ -1,7 +1,5 @@
 """Which releases the packages of an environment ask of each other."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -31,7 +29,7 @@ class Pin(NamedTuple):
         """True where either cannot be read."""
         try:
             return SpecifierSet(self.specifier).contains(Version(version), prereleases=True)
-        except (InvalidSpecifier, InvalidVersion):
+        except InvalidSpecifier, InvalidVersion:
             return True
 
     @property

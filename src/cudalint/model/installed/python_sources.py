@@ -1,16 +1,14 @@
 """What a package's Python files show of its import. They are read as text, and never run."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from textwrap import dedent
 
 from cudalint.inputs.package_records import READ_ERRORS, read_record, read_text
 from cudalint.inputs.records import Package
-from cudalint.support.lazy import cached_property
 
 # Only a statement that is not indented is sure to run. Parsing the files would take twenty times as long.
 _IMPORT = re.compile(r"^(?:import +([^\n#;]+)|from +([\w.]+) +import +(\([^)]*\)|[^\n#;]+))", re.MULTILINE)

@@ -7,7 +7,7 @@ from cudalint.binary import Module
 from cudalint.model.scene import Scene
 
 _TOOLS_BANNER = b"Cuda compilation tools, release "
-Release = tuple[int, ...]
+type Release = tuple[int, ...]
 
 
 def release_of(scene: Scene, library: Module) -> Release:

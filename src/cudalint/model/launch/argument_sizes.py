@@ -1,7 +1,5 @@
 """The sizes that each side of a launch gives a kernel's parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple

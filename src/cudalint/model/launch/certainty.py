@@ -1,7 +1,5 @@
 """How sure it is that a program gets to a faulty call."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from cudalint.binary import Module

@@ -1,7 +1,5 @@
 """How much of a file's host code is traced before the rest is listed as not checked."""
 
-from __future__ import annotations
-
 import math
 
 from cudalint.hostcode.call_sites import Budget

@@ -1,7 +1,5 @@
 """What a kernel needs on each GPU: the image that the driver takes there, and what that says."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable
 from operator import attrgetter
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What a program allows its kernels beyond the defaults."""
 
-from __future__ import annotations
-
 from cudalint.binary import Module
 from cudalint.binary.host_file import HostFile
 from cudalint.hostcode.call_sites import calls_of

@@ -1,7 +1,5 @@
 """Why a GPU refuses a launch, in the order in which the runtime and the driver look."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from math import prod
 from typing import NamedTuple, Protocol

@@ -1,7 +1,5 @@
 """Sets each launch's sizes beside its kernel's needs, and says which launches fail and how sure that is."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Picks the functions of a large file whose launches are worth a trace. Tracing them all would take minutes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple

@@ -1,7 +1,5 @@
 """Which files the rules on launches look at."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from cudalint.binary import Module

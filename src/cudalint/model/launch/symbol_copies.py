@@ -1,7 +1,5 @@
 """A file's calls of cudaMemcpyToSymbol and its kin."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from cudalint.binary.host_file import HostFile

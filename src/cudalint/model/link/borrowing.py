@@ -1,7 +1,5 @@
 """The kernels and device variables that a link's objects take from a shared library with another runtime."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from cudalint.binary import Module, ObjectFile

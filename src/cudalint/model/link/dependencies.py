@@ -3,8 +3,6 @@
 It looks where the loader would, and on -rpath and -rpath-link, but not on -L. Gold, lld and mold do not look at all.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from typing import NamedTuple

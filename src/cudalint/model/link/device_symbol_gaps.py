@@ -1,7 +1,5 @@
 """The device symbols that links lack: links that are yet to run, and finished ones that left it to the driver."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """How a device link, nvlink's or the driver's, resolves device symbols."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Set
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The host linker's walk over its inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from cudalint.binary import Module, ObjectFile

@@ -1,7 +1,5 @@
 """The symbols that two of the host linker's inputs define."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 

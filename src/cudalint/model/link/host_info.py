@@ -1,7 +1,5 @@
 """What nvlink keeps. Each -dc object lists the kernels and variables that its host code names, and the rest may go."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 

@@ -5,11 +5,10 @@ and never looks into a shared library. The host linker then takes from archives 
 needs.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,7 +21,6 @@ from cudalint.model.link import device_symbols
 from cudalint.model.link.extraction import Extraction
 from cudalint.model.link.host_info import HostInfo
 from cudalint.model.load import providers
-from cudalint.support.lazy import cached_property
 
 if TYPE_CHECKING:
     from cudalint.formats.link_command import LinkCommand

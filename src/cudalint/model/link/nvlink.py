@@ -1,8 +1,7 @@
 """One run of nvlink: it merges its inputs' symbols, drops what the host does not need, and lays out the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from cudalint.binary import Fatbin, ObjectFile
@@ -14,7 +13,6 @@ from cudalint.formats.linkage import DeviceSymbol, Linkage
 from cudalint.model.link.device_symbols import is_built_in
 from cudalint.model.link.host_info import HostInfo
 from cudalint.support.graphs import reachable
-from cudalint.support.lazy import cached_property
 
 CONSTANT_BYTES, STATIC_SHARED_BYTES, MOST_REGISTERS = 0x10000, 0xC000, 255
 _LAST_SEEN_TO_KEEP_CONSTANTS = (12, 0)

@@ -3,8 +3,6 @@
 The output comes first in lookup order and last in the order of constructors. See `runtime/device_links` for the rest.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ global scope is the executable and its dependencies, breadth first. A library op
 scope as it then is, and next its own dependencies; RTLD_GLOBAL then adds these to the global scope.
 """
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence

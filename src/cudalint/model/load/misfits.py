@@ -1,7 +1,5 @@
 """Symbols and symbol versions that a module needs and does not get, and what the nearest definition says of why."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence

@@ -4,12 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TypeVar
 
 from cudalint import cuda
 from cudalint.binary import Binary, Module
-
-AnyBinary = TypeVar("AnyBinary", bound=Binary)
 
 # The group's name is the library's. NVIDIA gives each API a prefix of its own.
 _API = (
@@ -69,7 +66,7 @@ def runtime_majors(sonames: Iterable[str]) -> dict[int, str]:
     return {int(major): name for major, name in versions if major.isdecimal() and len(major) < 4}
 
 
-def suppliers_among(binaries: Iterable[AnyBinary], library: str) -> list[AnyBinary]:
+def suppliers_among[AnyBinary: Binary](binaries: Iterable[AnyBinary], library: str) -> list[AnyBinary]:
     """Those that are this library of NVIDIA's, and after them those that bring it in."""
     names = {one: one.soname if isinstance(one, Module) else os.path.basename(one.path) for one in binaries}
     fitting = [binary for binary, name in names.items() if names_library([name], library)]

@@ -1,10 +1,9 @@
 """Which file the loader takes for a library's name, in glibc's order."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from cudalint.binary import Module
@@ -14,7 +13,6 @@ from cudalint.formats import elf
 from cudalint.formats.ld_cache import LdCache
 from cudalint.inputs.records import System
 from cudalint.support.context import debug
-from cudalint.support.lazy import cached_property
 
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
 _MOST_LINKS = 40

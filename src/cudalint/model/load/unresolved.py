@@ -1,7 +1,5 @@
 """The symbols that a module imports and that nothing defines."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from cudalint.binary import Module

@@ -1,8 +1,7 @@
 """A module's uses of kernels, device variables and launch functions that another module supplies."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from cudalint.binary import Module
@@ -11,7 +10,6 @@ from cudalint.model.load.loader import Definition, Process
 from cudalint.model.runtime.liveness import Liveness
 from cudalint.model.runtime.runtimes import Runtimes
 from cudalint.support.context import current_run
-from cudalint.support.lazy import cached_property
 
 _NEWER_LAUNCH = ("__cudaLaunchKernel", "__cudaLaunchKernel_ptsz")
 

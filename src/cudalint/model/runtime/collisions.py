@@ -5,8 +5,6 @@ it back from *its* runtime. So if the loader binds that call to the stub of a mo
 finds nothing and returns. Two exports of one name prove nothing; what counts is a call that can run, and that crosses.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

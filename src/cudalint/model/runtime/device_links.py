@@ -6,8 +6,6 @@ The function is exported, so if two modules hold one id, both calls reach the fi
 then writes past the end of its list of inputs, and the other link is never full.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

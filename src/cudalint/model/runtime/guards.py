@@ -1,7 +1,5 @@
 """Whether a function is sure to run, or some condition on the way to it may keep it from that."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from cudalint.binary import Module

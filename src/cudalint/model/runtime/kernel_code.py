@@ -1,14 +1,12 @@
 """Whether two fatbins hold the same code for a kernel."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from cudalint.binary.fatbin import Copy, Fatbin
 from cudalint.formats.fatbin import Image
 from cudalint.support.parallel import in_parallel
 
-Pair = tuple[Copy, Copy]
+type Pair = tuple[Copy, Copy]
 _Sample = tuple[Copy, Image]
 
 

@@ -5,8 +5,6 @@ in such a copy is harmless. The search runs backwards from the functions in ques
 few of those and very many others. A function is live only where a chain of references shows it, however long.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -17,7 +15,7 @@ from cudalint.model.load.loader import Process
 if TYPE_CHECKING:
     from cudalint.hostcode.code import Use
 
-Function = tuple[Module, int]
+type Function = tuple[Module, int]
 Life = Literal["live", "dead", "unknown"]
 
 

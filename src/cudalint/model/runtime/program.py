@@ -1,7 +1,5 @@
 """One process, with the questions that the runtime's stage can answer about it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from cudalint.binary import Fatbin, Module

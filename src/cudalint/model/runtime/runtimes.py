@@ -1,7 +1,5 @@
 """Which copy of the CUDA runtime each module uses. Each that is linked with the static runtime has its own."""
 
-from __future__ import annotations
-
 from cudalint.binary import Module
 from cudalint.model.load import providers
 from cudalint.model.load.loader import Process

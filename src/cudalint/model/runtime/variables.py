@@ -1,7 +1,5 @@
 """Device variables of which the host sets one copy while kernels read another."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from cudalint.binary import Fatbin, Module
