@@ -198,8 +198,9 @@ def test_a_signal_unwinds_quietly(number):
     assert (result.returncode, result.stdout, result.stderr) == (128 + number, "cleaned up\n", "")
 
 
-def test_a_check_imports_nothing_heavy(project):
-    log = sh("python -X importtime -m cudalint build/libfoo.so build/main", project, expect=1)
+@pytest.mark.parametrize("start", ["", "check --gpu H100 --ignore=launch -v"])
+def test_a_check_imports_nothing_heavy(project, start):
+    log = sh(f"python -X importtime -m cudalint {start} build/libfoo.so build/main", project, expect=1)
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "cudalint.engine.analysis" in imported
     heavy = {"typer", "rich", "pydantic", "lief", "elftools", "jsonschema", "importlib.metadata", "cudalint.explain"}

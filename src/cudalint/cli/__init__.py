@@ -37,14 +37,17 @@ def main(argv: list[str]) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
-    if COMPLETION in os.environ or (argv and argv[0] in COMMANDS) or any(word.startswith("-") for word in argv):
-        from cudalint.cli.app import dispatch
+    command, words = (argv[0], argv[1:]) if argv and argv[0] in COMMANDS else ("check", argv)
+    if command == "check" and COMPLETION not in os.environ:
+        from cudalint.cli.flags import read_plain
 
-        return dispatch(argv)
-    # Paths alone need no parser, and importing Typer takes as long as a small check.
-    from cudalint.cli.actions import check
+        if (params := read_plain(words)) is not None:
+            from cudalint.cli.actions import check
 
-    return check({"paths": argv})
+            return check(params)
+    from cudalint.cli.app import dispatch
+
+    return dispatch(argv)
 
 
 def run() -> NoReturn:

@@ -18,6 +18,8 @@ from cudalint.engine.workspace import Workspace, read_ahead
 from cudalint.inputs import discover
 from cudalint.inputs.records import InputFile, Inputs
 from cudalint.model.groups import Group
+from cudalint.model.installed.loads import loads_of
+from cudalint.model.installed.symbol_faults import faults_of
 from cudalint.model.scene import Scene
 from cudalint.results.findings import Analysis, Skipped
 from cudalint.support.context import current_run
@@ -89,7 +91,9 @@ def _without_bad_files[Result](workspace: Workspace, attempt: Callable[[], Resul
 def _prepare(scene: Scene) -> None:
     """What the rules will need, and that needs nothing of the device code."""
     scene.bind_symbols()
-    selected_checks(scene)
+    if "undefined-symbol" in selected_checks(scene):
+        for load in loads_of(scene):
+            faults_of(scene, load)
     cuda.known_gpus()
 
 

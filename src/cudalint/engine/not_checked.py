@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from cudalint.binary import Binary
 from cudalint.model.installed.loads import loads_of
+from cudalint.model.installed.symbol_faults import faults_of
 from cudalint.model.runtime.runtimes import DRIVER
 from cudalint.model.scene import Scene
 from cudalint.results.catalogue import rule_names
 from cudalint.results.findings import CheckedFile, Skipped
-from cudalint.rules.undefined_symbol import faults_of
 from cudalint.support.names import phrase
 from cudalint.support.phrases import counted, listed
 

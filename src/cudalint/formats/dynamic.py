@@ -18,6 +18,7 @@ _DT_INIT_ARRAY, _DT_INIT_ARRAYSZ, _DT_RELR, _DT_FILTER = 25, 27, 36, 0x7FFFFFFF
 _DF_SYMBOLIC, _DF_1_NODEFLIB, _DF_1_PIE = 0x2, 0x800, 0x8000000
 _SHT_GNU_HASH, _SHT_VERDEF, _SHT_VERNEED, _SHT_VERSYM = 0x6FFFFFF6, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 _HIDDEN_VERSION = 0x8000
+_NAMES_FOR_A_LOOKUP = 10  # Looking one name up takes about as long as decoding this many.
 _MOST_VERSIONS = 0x8000
 _RELA_BYTES = 24
 _LOWEST_BIT, _ENDLESS_CHAIN = b"\0\1" * 128, bytes(256)
@@ -54,6 +55,7 @@ def gnu_hash(name: str) -> int:
 class Dynamic:
     def __init__(self, file: Elf) -> None:
         self._elf = file
+        self._lookups = 0
         section = file.section_of_type(elf.SHT_DYNAMIC)
         entries = words("Q", file.contents(section).peek(0, 1 << 20))
         tags = entries[0::2]
@@ -176,6 +178,13 @@ class Dynamic:
 
     def exported(self, name: str) -> Symbol | None:
         return next((symbol for _, symbol in self.find(name) if symbol.defined and symbol.visible), None)
+
+    def not_exported(self, names: set[str]) -> set[str]:
+        """Looks each one up, until the lookups so far have cost as much as decoding the whole table."""
+        self._lookups += len(names)
+        if self._lookups * _NAMES_FOR_A_LOOKUP < self.symbols.count:
+            return {name for name in names if not self.exported(name)}
+        return names - self.export_names
 
     @cached_property
     def imports(self) -> dict[str, int]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from cudalint.binary import Binary
 from cudalint.inputs.records import Package
 from cudalint.model.installed.loads import loads_of, uses_cuda
+from cudalint.model.installed.symbol_faults import faults_of
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
-from cudalint.rules.undefined_symbol import faults_of
 
 
 def check(scene: Scene) -> Iterator[Match]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from cudalint.model.installed.environment import Installed
 from cudalint.model.installed.loads import Load, loads_of
+from cudalint.model.installed.symbol_faults import faults_of
 from cudalint.model.load import providers
-from cudalint.model.load.misfits import Misfit, misfits, with_hider
+from cudalint.model.load.misfits import Misfit, with_hider
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
-from cudalint.support.context import current_run
 from cudalint.support.names import demangle, shorten
 
 _WIDEST_SIGNATURE = 160
@@ -24,39 +24,6 @@ def check(scene: Scene) -> Iterator[Match]:
     for found in alike.values():
         found.sort(key=lambda one: (one[2] in ("unused", "not-linked"), one[2] in ("release", "unlinked")))
         yield _match(scene, *found[0], [misfit for _, misfit, _ in found])
-
-
-def faults_of(scene: Scene, load: Load) -> list[Misfit]:
-    return current_run().once(_faults, scene, load)
-
-
-def _faults(scene: Scene, load: Load) -> list[Misfit]:
-    if load.is_complete and load.absences:  # The loader stops before it comes to the symbols.
-        return []
-    found = []
-    for module in load.modules:
-        if providers.is_system_library(module.soname) and module not in scene.checked:
-            continue
-        lacking = load.process.not_found_for(module)
-        if not load.is_complete and (module not in scene.checked or providers.could_define_anything(lacking)):
-            continue
-        for misfit in misfits(load.process, module):
-            names = tuple(name for name in misfit.symbols if _is_ours(scene, misfit, name, lacking))
-            if names or (misfit.cause == "version" and not misfit.symbols):
-                found.append(misfit._replace(symbols=names))
-    return found
-
-
-def _is_ours(scene: Scene, misfit: Misfit, name: str, lacking: list[str]) -> bool:
-    """A library that was not found may hold it. In what the user builds, NVIDIA's symbols have a rule of their own."""
-    library = providers.library_of(name)
-    if misfit.cause == "version":
-        return not library or scene.is_installed(misfit.user)
-    if providers.could_define_anything(lacking) or misfit.user.dynamic.library_of_import(name) in lacking:
-        return False
-    if library:
-        return scene.is_installed(misfit.user) and not providers.names_library(lacking, library)
-    return misfit.supplier is not None or not lacking
 
 
 def _case(scene: Scene, load: Load, misfit: Misfit) -> str | None:

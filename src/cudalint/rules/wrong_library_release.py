@@ -9,9 +9,9 @@ from cudalint.cuda.data import tables
 from cudalint.model.installed.environment import Installed
 from cudalint.model.installed.loads import Load, loads_of
 from cudalint.model.installed.releases import release_of, release_text
+from cudalint.model.installed.symbol_faults import faults_of
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
-from cudalint.rules.undefined_symbol import faults_of
 
 
 def check(scene: Scene) -> Iterator[Match]:

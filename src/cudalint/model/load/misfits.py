@@ -16,7 +16,6 @@ Cause = Literal["version", "abi", "signature", "hidden", "release", "unlinked"]
 _CAUSES: tuple[Cause, ...] = ("version", "abi", "signature", "hidden", "release", "unlinked")
 """The most telling first."""
 
-_NAMES_FOR_A_LOOKUP = 40  # Hashing one name takes about as long as decoding this many.
 _INTERPRETER = re.compile(r"_?Py(Py)?[A-Z_a-z]|P[Yy]_")
 _MANGLED_START = re.compile(r"_Z(?:T[VIS]|GV)?N?[rVK]*")
 _LENGTH = re.compile(r"\d{1,3}")
@@ -74,11 +73,9 @@ def _absent_versions(module: Module, scope: Sequence[Module]) -> Iterator[Misfit
 def _absent_symbols(module: Module, scope: Sequence[Module]) -> Iterator[Misfit]:
     dynamic = module.dynamic
     names = set(dynamic.imports)
-    for other in scope:
-        if len(names) * _NAMES_FOR_A_LOOKUP < other.dynamic.symbols.count:
-            names = {name for name in names if not other.offers(name)}
-        else:
-            names -= other.dynamic.export_names
+    # Any definition will do, so the largest tables are left for the fewest names.
+    for other in sorted(scope, key=lambda other: (other is module, other.dynamic.symbols.count)):
+        names = other.dynamic.not_exported(names)
     for name in sorted(names):
         number = dynamic.imports[name]
         is_used = number in dynamic.got_entries_by_symbol
