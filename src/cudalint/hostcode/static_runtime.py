@@ -1,8 +1,9 @@
-"""Finds and names the functions of the static CUDA runtime, to which `strip` leaves no symbols."""
+"""Finds and names the functions of the static CUDA runtime: by their symbols, or by their code after `strip`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from cudalint.cuda.runtime_functions import RUNTIME_FUNCTIONS
@@ -12,6 +13,7 @@ from cudalint.hostcode.behaviours import plain_name
 from cudalint.hostcode.traces import Call, Event, Store
 from cudalint.hostcode.tracker import Tracker
 from cudalint.hostcode.values import Origin, Relative, move
+from cudalint.support.context import current_run
 
 if TYPE_CHECKING:
     from cudalint.hostcode.code import HostCode
@@ -26,6 +28,10 @@ _API_FUNCTION_BYTES = range(200, 2048)
 _RECORD_SIZE = 0x78
 _REPORTS = 2
 _NUMBERS = {name: number for number, name in RUNTIME_FUNCTIONS.items()}
+_KNOWN = {*_NUMBERS, PUSH, POP, GET_KERNEL}
+_PRIVATE = ("libcudart_static_", "__cudart")
+_OWN = (*_PRIVATE, "__cuda")
+_OWN_OR_API = (*_OWN, "cuda")
 
 
 class StaticRuntime:
@@ -45,8 +51,28 @@ class StaticRuntime:
     @cached_property
     def code(self) -> range:
         """What is sure to be the runtime's: most of a small file. It names nothing of the program's."""
+        if named := self._span_of_symbols():
+            return named
         launch = (function for function in self.candidates(["cudaLaunchKernel"]) if self.name_of(function))
         return range(self._entry, next(launch, self._entry))
+
+    @cached_property
+    def _symbols(self) -> dict[int, str]:
+        """The functions that a symbol table names within the runtime's reach, in order."""
+        if not self._entry or not current_run().shortcuts:
+            return {}
+        table, reach = self._code.space.elf.symbols, range(self._entry - _API_BYTES, self._entry + _API_BYTES)
+        near = table.names(number for number in table.numbers_of_kind(elf.STT_FUNC) if table.values[number] in reach)
+        return dict(sorted((table.values[number], name) for number, name in near.items()))
+
+    def _span_of_symbols(self) -> range:
+        """From its first private function to its last, with nothing foreign between."""
+        symbols, entry = self._symbols, self._entry
+        earlier, later = (at for at in reversed(symbols) if at < entry), (at for at in symbols if at > entry)
+        before = takewhile(lambda at: symbols[at].startswith(_OWN), earlier)
+        after = takewhile(lambda at: symbols[at].startswith(_OWN_OR_API), later)
+        private = [at for at in (*before, *after) if symbols[at].startswith(_PRIVATE)]
+        return range(min(entry, *private), max(private)) if private and max(private) > entry else range(0)
 
     def candidates(self, names: Iterable[str]) -> list[int]:
         """The functions that may have one of these names."""
@@ -56,7 +82,8 @@ class StaticRuntime:
                 sites = occurrences(self._bytes, self._loading(_NUMBERS[name]))
                 found.update(self._code.space.function_at(self._entry + site) for site in sites)
             elif name in (PUSH, POP, GET_KERNEL):
-                found.update(function for function, known in self._compiler_entries.items() if known == name)
+                entries = self._code.space.functions_between(self._entry, self._entry + _COMPILER_ENTRIES_BYTES)
+                found.update(function for function in entries if self.name_of(function) == name)
         return sorted(found)
 
     def _loading(self, number: int) -> bytes:
@@ -69,8 +96,11 @@ class StaticRuntime:
         distance = function - self._entry
         if not 0 <= distance < len(self._bytes):
             return ""
+        symbol = self._symbols.get(function, "")
+        if symbol in _KNOWN:
+            return plain_name(symbol)
         if distance < _COMPILER_ENTRIES_BYTES:
-            return self._compiler_entries.get(function, "")
+            return "" if symbol.startswith(_OWN) else self._compiler_entries.get(function, "")
         if function not in self._names:
             self._names[function] = plain_name(self._api_name(function))
         return self._names[function]
