@@ -55,6 +55,21 @@ def libraries(folder: Path, count: int) -> Command:
     return ["-L.", "main", *(f"lib{number:05}.so" for number in range(count))]
 
 
+def executables(folder: Path, count: int) -> Command:
+    """Each needs the same 30 libraries, which have a runtime each and all export the same 1,000 template kernels."""
+    flags = "-shared -nodlink -static-global-template-stub=false -Xlinker -soname=libk00.so"
+    library = compiled(folder, 1000, flags)
+    (folder / "all").mkdir()
+    for number in range(30):
+        (folder / f"all/libk{number:02}.so").write_bytes(library.replace(b"libk00.so", b"libk%02d.so" % number))
+    (folder / "main.c").write_text('void run_tag00000(int*); char tag[] = "name00000"; int main() { run_tag00000(0); }')
+    shell("gcc main.c -Wl,--no-as-needed all/libk*.so -Wl,-rpath,'$ORIGIN' -o main", folder)
+    program = (folder / "main").read_bytes()
+    for number in range(count):
+        (folder / f"all/main{number:05}").write_bytes(program.replace(b"name00000", b"name%05d" % number))
+    return ["all"]
+
+
 def members(folder: Path, count: int) -> Command:
     write_copies(compiled(folder, 2, "-dc"), folder, count, ".o")
     shell("find . -name '*.o' | sort | xargs ar qcS all.a && rm *.o", folder)
@@ -92,6 +107,7 @@ def mebibytes(folder: Path, count: int) -> Command:
 
 JOBS: list[tuple[str, Callable[[Path, int], Command], int]] = [
     ("libraries in a process", libraries, 100),
+    ("executables that share 30 libraries", executables, 30),
     ("archive members in a link", members, 1000),
     ("kernels in a library", kernels, 20_000),
     ("findings, each in a library", findings, 1000),

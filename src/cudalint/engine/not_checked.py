@@ -70,11 +70,10 @@ def _untraced_launches(scene: Scene) -> Iterator[tuple[str, str]]:
     running = [rule for rule in rule_names() if rule.startswith("launch-") and (rules is None or rule in rules)]
     if not running:
         return
-    from cudalint.model.launch.refused import verdict_on
-    from cudalint.model.launch.subjects import own_files
+    from cudalint.model.launch.refused import verdicts
 
-    for file in own_files(scene, running[0]):
-        if unread := verdict_on(scene, file).unread:
+    for file, (_, unread) in verdicts(scene, running[0]).items():
+        if unread:
             functions = counted(unread, "function")
             yield file.name, f"the launches of {functions} were not traced; --extend-select launch takes the time"
 

@@ -16,6 +16,8 @@ _WORST_FIRST = (*_FAILURES, "different-code", "no-call", "same-code")
 def check(scene: Scene) -> Iterator[Match]:
     for link in scene.links:
         yield from _to_come(scene, link)
+    for program in scene.programs:
+        program.collisions.prepare(program.modules)
     for program, module in scene.modules():
         collisions = program.collisions.of(module)
         for winner in dict.fromkeys(collision.winner for collision in collisions):

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from cudalint.binary.host_file import HostFile
 from cudalint.model.driver.driver_floor import runtime_major
 from cudalint.model.launch.refusals import INVALID_CONFIGURATION, INVALID_VALUE
-from cudalint.model.launch.refused import RefusedLaunch, verdict_on
-from cudalint.model.launch.subjects import own_files
+from cudalint.model.launch.refused import RefusedLaunch, verdicts
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
 from cudalint.support.phrases import listed
@@ -15,8 +14,8 @@ _WITHOUT_CONFIGURATION_ERROR = 13
 
 
 def matches_of(rule: str, scene: Scene) -> Iterator[Match]:
-    for file in own_files(scene, rule):
-        refused = [one for one in verdict_on(scene, file).refused if one.refusal.rule == rule]
+    for file, verdict in verdicts(scene, rule).items():
+        refused = [one for one in verdict.refused if one.refusal.rule == rule]
         # A launch is seen from its own function and from each caller, which may remove the doubt.
         sure = {(one.kernel, one.refusal.case) for one in refused if not one.refusal.doubt}
         alike: dict[object, list[RefusedLaunch]] = {}

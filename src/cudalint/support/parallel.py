@@ -7,7 +7,7 @@ deliver, because it failed or could not be made, is computed here, where its err
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 
 from cudalint.support.context import current_run
@@ -38,6 +38,26 @@ def in_parallel[Item, Result](
             run.report(activity, len(results), len(items))
             results[index] = work(item)
     return [results[index] for index in range(len(items))]
+
+
+def side_by_side[Item, Result](
+    work: Callable[[Item], Result], sizes: Mapping[Item, int], activity: str
+) -> dict[Item, Result]:
+    """For work that may itself be shared out. An item gets one core, unless it outweighs all the others."""
+    total = sum(sizes.values())
+    small = sorted((item for item in sizes if 2 * sizes[item] <= total), key=lambda item: -sizes[item])
+
+    def on_one_core(item: Item) -> Result:
+        run = current_run()
+        jobs, run.jobs = run.jobs, 1
+        try:
+            return work(item)
+        finally:
+            run.jobs = jobs
+
+    results = in_parallel(on_one_core, small, sum(map(sizes.__getitem__, small)), activity=activity)
+    done = dict(zip(small, results, strict=True))
+    return {item: done[item] if item in done else work(item) for item in sizes}
 
 
 def _usable_cores() -> int:

@@ -1,6 +1,7 @@
 """Sets each launch's sizes beside its kernel's needs, and says which launches fail and how sure that is."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from cudalint.binary import Fatbin
@@ -14,14 +15,16 @@ from cudalint.model.launch.kernel_needs import Needs, built_for, code_holder, im
 from cudalint.model.launch.permissions import KernelPermissions
 from cudalint.model.launch.refusals import Refusal, refusal, refusal_of_any_kernel
 from cudalint.model.launch.screening import worth_tracing
+from cudalint.model.launch.subjects import own_files
 from cudalint.model.launch.symbol_copies import symbol_copies
 from cudalint.model.scene import Scene
 from cudalint.support.context import current_run
-from cudalint.support.parallel import in_parallel
+from cudalint.support.parallel import in_parallel, side_by_side
 
 _ANY_GPU = Gpu(0, "any GPU")
 _OF_ONE_GPU = ("registers", "past-gpu", "opt-in-past-gpu", "cluster-size", "not-resident", "reserve")
 """The cases whose numbers depend on the GPU."""
+_KERNEL_COST = 100_000  # Judging its launches, against unpacking one byte.
 _CALLERS_MAY_TEST = "its callers do not test the GPU first"
 
 
@@ -40,8 +43,14 @@ class Verdict(NamedTuple):
     """How many functions had to be left out."""
 
 
-def verdict_on(scene: Scene, file: HostFile) -> Verdict:
-    return current_run().once(_verdict_on, scene, file)
+def verdicts(scene: Scene, rule: str) -> dict[HostFile, Verdict]:
+    """For the files that a rule looks at."""
+    return current_run().once(_verdicts, scene, tuple(own_files(scene, rule)))
+
+
+def _verdicts(scene: Scene, files: tuple[HostFile, ...]) -> dict[HostFile, Verdict]:
+    sizes = {file: _KERNEL_COST * sum(len(fatbin.kernels) for fatbin in file.fatbins) for file in files}
+    return side_by_side(partial(_verdict_on, scene), sizes, "Tracing")
 
 
 def _verdict_on(scene: Scene, file: HostFile) -> Verdict:

@@ -70,8 +70,9 @@ class Process:
         self._by_file: dict[object, Module] = {}
         self._global = Scope()
         self._scopes: dict[Module, _Scopes] = {}
+        self._users_of_scopes: dict[_Scopes, tuple[Module, ...]] = {}
         self._not_found: dict[_Scopes, list[str]] = {}
-        self._interposed: dict[Module, dict[int, Definition]] = {}
+        self._rivals: dict[Module, tuple[Module, ...]] = {}
 
     @property
     def modules(self) -> list[Module]:
@@ -164,6 +165,8 @@ class Process:
 
     def _finish(self, closure: Sequence[Module], scopes: _Scopes) -> None:
         """Constructors run from the end of the list, but each module's dependencies before it."""
+        new = tuple(module for module in closure if module not in self._scopes)
+        self._users_of_scopes[scopes] = self._users_of_scopes.get(scopes, ()) + new
         for last in reversed(closure):
             stack = [(last, iter(self.dependencies[last]))] if last not in self._scopes else []
             self._scopes.setdefault(last, scopes)
@@ -206,21 +209,36 @@ class Process:
                     return Definition(other, symbol)
         return None
 
+    def bound_to(self, module: Module, symbol: elf.Symbol) -> Iterator[tuple[Module, int]]:
+        """The modules whose symbol of that name is bound to this definition, with that symbol's number."""
+        for scopes, users in self._users_of_scopes.items():
+            within_reach = self._can_reach(scopes, module, symbol.name)
+            for user in users if within_reach else [module] if scopes == self._scopes[module] else ():
+                for number in user.dynamic.numbers_of(symbol.name):
+                    if number in user.dynamic.got_entries_by_symbol and self.bind(user, number) == (module, symbol):
+                        yield user, number
+
+    def _can_reach(self, scopes: _Scopes, module: Module, name: str) -> bool:
+        """An earlier definition without a version ends every search."""
+        for scope, length in scopes:
+            for other in scope.candidates(name, length):
+                if other is module:
+                    return True
+                if current_run().once(_has_unversioned, other, name):
+                    return False
+        return False
+
     def interposed(self, module: Module) -> dict[int, Definition]:
         """The symbols that a module defines and uses, but for which it gets another module's definition."""
-        if module not in self._interposed:
-            won: dict[int, Definition] = {}
-            for other in reversed(self.rivals(module)):
-                won |= contested(module, other)
-            self._interposed[module] = won
-        return self._interposed[module]
+        return current_run().once(_won_by, module, self.rivals(module))
 
-    def rivals(self, module: Module) -> list[Module]:
-        """The modules that come before it, and define a symbol that it defines and uses."""
-        earlier = takewhile(lambda other: other is not module, self.searched_by(module))
-        has_none_of = module.dynamic.hash_set.isdisjoint
-        sharing = (other for other in dict.fromkeys(earlier) if not has_none_of(other.dynamic.hash_set))
-        return [other for other in sharing if contested(module, other)]
+    def rivals(self, module: Module) -> tuple[Module, ...]:
+        """The modules from which it gets a symbol that it defines and uses, in lookup order."""
+        if module not in self._rivals:
+            earlier = takewhile(lambda other: other is not module, self.searched_by(module))
+            sharing = (other for other in dict.fromkeys(earlier) if current_run().once(_share_a_hash, module, other))
+            self._rivals[module] = current_run().once(_winners_among, module, tuple(sharing))
+        return self._rivals[module]
 
     def first_exporter(self, module: Module, name: str) -> Module | None:
         """Of the modules in which this one's symbols are looked up, the first that defines a name."""
@@ -241,18 +259,38 @@ def contested(module: Module, other: Module) -> dict[int, Definition]:
     return current_run().once(_find_contested, module, other)
 
 
+def _winners_among(module: Module, earlier: tuple[Module, ...]) -> tuple[Module, ...]:
+    """Once the first has won what they all define, the others need no look."""
+    winners = []
+    undecided = dict(current_run().once(_own_and_used, module))
+    for other in earlier:
+        if not other.dynamic.hash_set.isdisjoint(undecided.values()):
+            won = undecided.keys() & contested(module, other)
+            winners += [other] if won else []
+            for number in won:
+                del undecided[number]
+    return tuple(winners)
+
+
+def _won_by(module: Module, rivals: tuple[Module, ...]) -> dict[int, Definition]:
+    return {number: winning for other in reversed(rivals) for number, winning in contested(module, other).items()}
+
+
+def _own_and_used(module: Module) -> dict[int, int]:
+    """The hash of each symbol that it may define, and reaches through the loader, by the symbol's number."""
+    dynamic = module.dynamic
+    pairs = () if dynamic.symbolic else zip(*dynamic.hashes, strict=True)
+    return {number: hash for number, hash in pairs if number in dynamic.got_entries_by_symbol}
+
+
+def _share_a_hash(module: Module, other: Module) -> bool:
+    return not module.dynamic.hash_set.isdisjoint(other.dynamic.hash_set)
+
+
 def _find_contested(module: Module, other: Module) -> dict[int, Definition]:
     """Comparing hashes spares decoding every name."""
-    dynamic = module.dynamic
-    shared = frozenset() if dynamic.symbolic else dynamic.hash_set & other.dynamic.hash_set
-    if not shared:
-        return {}
-    numbers, hashes = dynamic.hashes
-    used = (
-        number
-        for number in compress(numbers, map(shared.__contains__, hashes))
-        if number in dynamic.got_entries_by_symbol
-    )
+    dynamic, own = module.dynamic, current_run().once(_own_and_used, module)
+    used = compress(own, map(other.dynamic.hash_set.__contains__, own.values()))
     won = {}
     for number, symbol in dynamic.symbols.pick(used).items():
         is_open = symbol.defined and not symbol.visibility and symbol.binding != elf.STB_LOCAL
@@ -279,6 +317,11 @@ def _offered(module: Module, name: str, wanted: Version) -> elf.Symbol | None:
         current = [symbol for version, symbol in versions if not version.hidden]
         fitting = [symbol for version, symbol in versions if version.number <= 2] or current[: len(current) == 1]
     return fitting[0] if fitting else None
+
+
+def _has_unversioned(module: Module, name: str) -> bool:
+    found = module.dynamic.find(name)
+    return any(one.defined and one.visible and module.dynamic.version(number).number <= 1 for number, one in found)
 
 
 def library_names(module: Module) -> set[str]:

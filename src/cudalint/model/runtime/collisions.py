@@ -5,7 +5,7 @@ it back from *its* runtime. So if the loader binds that call to the stub of a mo
 finds nothing and returns. Two exports of one name prove nothing; what counts is a call that can run, and that crosses.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from cudalint.binary import Fatbin, Module
@@ -15,8 +15,10 @@ from cudalint.model.load.loader import Process, contested
 from cudalint.model.runtime.liveness import Liveness
 from cudalint.model.runtime.runtimes import Runtimes
 from cudalint.support.context import current_run
+from cudalint.support.parallel import side_by_side
 
 _INNER_STUB = "__device_stub_"
+_STUB_COST = 50_000  # Finding its live calls, against unpacking one byte.
 
 
 class Collision(NamedTuple):
@@ -40,22 +42,40 @@ class Collisions:
 
     def of(self, module: Module) -> list[Collision]:
         if module not in self._collisions:
-            self._collisions[module] = list(self._find(module)) if module.has_device_code else []
+            self.prepare([module])
         return self._collisions[module]
 
-    def _find(self, module: Module) -> Iterator[Collision]:
-        interposed = self._process.interposed(module)
+    def prepare(self, modules: Iterable[Module]) -> None:
+        """Find those of several modules at once, on all cores."""
+        lost = {module: self._lost_stubs(module) for module in modules if module not in self._collisions}
+        crossing = {module: self._crossing(module, kernels) for module, kernels in lost.items()}
+        sizes = {module: _STUB_COST * len(numbers) for module, numbers in crossing.items()}
+        called = side_by_side(lambda module: self._called(module, crossing[module]), sizes, "Checking")
+        for module, kernels in lost.items():
+            self._collisions[module] = list(self._collisions_of(module, kernels, called[module]))
+
+    def _lost_stubs(self, module: Module) -> dict[int, Copy]:
+        """Its kernels, by the numbers of the symbols that it gets from another module."""
         kernels: dict[int, Copy] = {}
-        for winner in self._process.rivals(module):
+        for winner in self._process.rivals(module) if module.has_device_code else ():
             rivalled = current_run().once(_contested_kernels, module, winner)
+            interposed = self._process.interposed(module)
             kernels |= {number: kernel for number, kernel in rivalled.items() if interposed[number].module is winner}
-        crossing = [number for number in kernels if not self._runtimes.shared_by(module, interposed[number].module)]
-        crossing += [number for number in kernels if not _kernel_behind(*interposed[number])]
-        called = {kernels[number] for number in self._called(module, crossing)}
+        return kernels
+
+    def _crossing(self, module: Module, lost: dict[int, Copy]) -> list[int]:
+        """Those whose calls would reach another runtime, or a function that is no stub."""
+        winners = self._process.interposed(module) if lost else {}
+        shared = {number for number in lost if self._runtimes.shared_by(module, winners[number].module)}
+        return [number for number in lost if number not in shared or not _kernel_behind(*winners[number])]
+
+    def _collisions_of(self, module: Module, lost: dict[int, Copy], called: set[int]) -> Iterator[Collision]:
+        winners = self._process.interposed(module) if lost else {}
+        launched = {lost[number] for number in called}
         # A kernel's stub and the inner half of it are one collision.
-        for kernel, number in {kernel: number for number, kernel in reversed(kernels.items())}.items():
-            winner, symbol = interposed[number]
-            yield Collision(kernel.name, kernel.fatbin, winner, _kernel_behind(winner, symbol), kernel in called)
+        for kernel, number in {kernel: number for number, kernel in reversed(lost.items())}.items():
+            winner, symbol = winners[number]
+            yield Collision(kernel.name, kernel.fatbin, winner, _kernel_behind(winner, symbol), kernel in launched)
 
     def _called(self, module: Module, lost: list[int]) -> set[int]:
         """Those of these symbols of stubs that code which can run calls, by name or through a pointer."""
@@ -96,7 +116,8 @@ class Collisions:
         """Each weak function that it calls but gets from another module, with the kernels that its own copy names."""
         for winner in self._process.rivals(module) if module.has_device_code else ():
             rivalled = current_run().once(_contested_launchers, module, winner)
-            lost = [number for number in rivalled if self._process.interposed(module)[number].module is winner]
+            interposed = self._process.interposed(module)
+            lost = [number for number in rivalled if interposed[number].module is winner]
             for number in sorted({use.symbol for use in self._liveness.live_uses(module, lost)}):
                 yield module.dynamic.symbols[number].name, winner, rivalled[number]
 

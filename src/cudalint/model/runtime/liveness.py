@@ -5,7 +5,7 @@ in such a copy is harmless. The search runs backwards from the functions in ques
 few of those and very many others. A function is live only where a chain of references shows it, however long.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from cudalint.binary import Module
@@ -59,7 +59,7 @@ class Liveness:
         """All the functions that call it or take its address, live or not."""
         users = {(module, module.space.function_at(site)) for site, _, _ in module.code.references_to([function])}
         for number in module.space.symbols_at(function):
-            for user, theirs in self._references_to(module, module.dynamic.symbols[number]):
+            for user, theirs in self._process.bound_to(module, module.dynamic.symbols[number]):
                 users.update((user, use.function) for use in user.code.uses_of([theirs]))
         return users - {(module, function)}
 
@@ -87,7 +87,7 @@ class Liveness:
             elif address in module.space.pointers_in_data:
                 self._make_live((module, address), by_table=True)
             for symbol in map(module.dynamic.symbols.__getitem__, module.space.symbols_at(address)):
-                references = list(self._references_to(module, symbol))
+                references = list(self._process.bound_to(module, symbol))
                 for user, number in references:
                     routes.setdefault(user, {})[number] = address
                 if self._is_entry_point(module, symbol, references):
@@ -115,16 +115,6 @@ class Liveness:
             self._used_by.setdefault(user, []).append(function)
             if user in self._live:
                 self._make_live(function, user in self._only_in_tables)
-
-    def _references_to(self, module: Module, symbol: elf.Symbol) -> Iterator[tuple[Module, int]]:
-        """The modules whose symbol of that name is bound to this definition, with that symbol's number."""
-        for user in self._process.chains:
-            for number in user.dynamic.numbers_of(symbol.name):
-                if number in user.dynamic.got_entries_by_symbol and self._process.bind(user, number) == (
-                    module,
-                    symbol,
-                ):
-                    yield user, number
 
     def _is_entry_point(self, module: Module, symbol: elf.Symbol, references: list[tuple[Module, int]]) -> bool:
         for user, number in references:
