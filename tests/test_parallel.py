@@ -12,7 +12,7 @@ pytestmark = pytest.mark.skipif(
 
 PRELUDE = """
 import os, time
-from cudalint.support.parallel import in_parallel
+from cudalint.support.parallel import in_parallel, side_by_side
 parent = os.getpid()
 def slowly(result):
     time.sleep(0.002)
@@ -69,3 +69,15 @@ print("started", flush=True)
 in_parallel(lambda n: bytes(100_000), range(100), 1 << 30, meanwhile=lambda: os.kill(parent, 9))
 """
     assert output_of(script) == "started"
+
+
+def test_only_an_item_that_outweighs_the_others_gets_every_core():
+    script = """
+from cudalint.support.context import current_run, new_run
+with new_run():
+    sizes = {"vast": 1 << 40} | dict.fromkeys(range(100), 1 << 30)
+    done = side_by_side(lambda _: slowly((current_run().jobs, os.getpid())), sizes, "")
+    print(list(done) == list(sizes), done.pop("vast") == (None, parent), len(set(done.values())) > 1)
+    print({jobs for jobs, _ in done.values()}, current_run().jobs)
+"""
+    assert output_of(script) == "True True True\n{1} None"

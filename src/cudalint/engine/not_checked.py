@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from cudalint.binary import Binary
+from cudalint.formats.debug_sections import has_too_many_entries
 from cudalint.model.installed.loads import loads_of
 from cudalint.model.installed.symbol_faults import faults_of
+from cudalint.model.launch.subjects import own_files
 from cudalint.model.runtime.runtimes import DRIVER
 from cudalint.model.scene import Scene
 from cudalint.results.catalogue import rule_names
@@ -14,7 +16,7 @@ from cudalint.support.phrases import counted, listed
 
 
 def limits_of(scene: Scene) -> Iterator[Skipped]:
-    kinds = (_of_files, _missing_libraries, _left_to_the_host, _undecided_gpus, _untraced_launches)
+    kinds = (_of_files, _missing_libraries, _left_to_the_host, _undecided_gpus, _untraced_launches, _unread_parameters)
     found = [limit for kind in kinds for limit in kind(scene)]
     return (Skipped(name, reason, unreadable=False) for name, reason in found)
 
@@ -76,6 +78,13 @@ def _untraced_launches(scene: Scene) -> Iterator[tuple[str, str]]:
         if unread:
             functions = counted(unread, "function")
             yield file.name, f"the launches of {functions} were not traced; --extend-select launch takes the time"
+
+
+def _unread_parameters(scene: Scene) -> Iterator[tuple[str, str]]:
+    rule, rules = "kernel-argument-layout", scene.settings.rules
+    for file in own_files(scene, rule) if rules is None or rule in rules else ():
+        if has_too_many_entries(file.elf):
+            yield file.name, "its debug information is too large to compare the sizes of its kernels' parameters"
 
 
 def checked_file(scene: Scene, binary: Binary) -> CheckedFile:

@@ -7,8 +7,6 @@ that covers the function, and only that one is decoded.
 
 import posixpath
 import re
-import struct
-import zlib
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -16,17 +14,14 @@ from io import BytesIO
 from typing import Any, NamedTuple
 
 from cudalint.formats import elf
+from cudalint.formats.debug_sections import LARGEST_TABLE, debug_section
 from cudalint.formats.source import Source, text
 from cudalint.results.findings import SourceLine
-from cudalint.support import limits
 
 LINE_SECTION = ".debug_line"
-LARGEST_TABLE = 512 * limits.MIB
 LONGEST_SEQUENCE = 128 * 1024
 FEW_NAMES = 32
 
-_SHF_COMPRESSED, _ZLIB, _ZSTD = 0x800, 1, 2
-_COMPRESSION_HEADER = struct.Struct("<I4xQ8x")
 _SET_ADDRESS = b"\x00\x09\x02"
 _END_SEQUENCE = b"\x00\x01\x01"
 _SEQUENCE_START = re.compile(_END_SEQUENCE + rb"(.{0,16}?)" + _SET_ADDRESS + rb"(.{8})", re.DOTALL)
@@ -81,10 +76,7 @@ class LineTable:
 
     def _section(self, name: str) -> Source:
         if name not in self._sections:
-            section = self._elf.by_name.get(name)
-            contents = self._elf.contents(section)
-            compressed = section and section.flags & _SHF_COMPRESSED
-            self._sections[name] = _decompress(contents) if compressed else contents
+            self._sections[name] = debug_section(self._elf, name)
         return self._sections[name]
 
     @cached_property
@@ -165,19 +157,3 @@ class LineTable:
         if isinstance(value, bytes):
             return text(value)
         return elf.string_at(self._section(".debug_line_str"), value)
-
-
-def _decompress(contents: Source) -> Source:
-    import zstandard
-
-    codec, size = contents.unpack(_COMPRESSION_HEADER, 0, "a compressed section")
-    if not 0 < size <= LARGEST_TABLE or codec not in (_ZLIB, _ZSTD):
-        raise contents.error("a debug section cannot be unpacked")
-    packed = contents.peek(_COMPRESSION_HEADER.size, contents.size)
-    try:
-        if codec == _ZLIB:
-            return Source(zlib.decompressobj().decompress(packed, size), contents.name)
-        reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
-        return Source(reader.read(size), contents.name)
-    except (zlib.error, zstandard.ZstdError) as error:
-        raise contents.error(f"a debug section does not unpack: {error}") from error

@@ -6,17 +6,15 @@ search finds that.
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from inspect import signature
 from io import BytesIO
 from itertools import compress, count
 from typing import Any
 
-from elftools.elf.elffile import ELFFile
-
 from cudalint.formats import elf
+from cudalint.formats.debug_sections import ENTRIES, NAMES, debug_section
 from cudalint.formats.scanning import occurrences
-from cudalint.support import limits
 
-LARGEST_FILE = 1024 * limits.MIB
 _FEW_NAMES = 64
 _MOST_BYTES_BEFORE_NAME = 16
 _MOST_TYPE_STEPS = 32
@@ -27,12 +25,11 @@ type Sizes = tuple[int | None, ...]
 
 def parameter_sizes(file: elf.Elf, names: Collection[str]) -> dict[str, set[Sizes]]:
     """One for each way in which its source files declare the function. A reference counts as what it refers to."""
-    try:
-        dwarf: Any = ELFFile(BytesIO(file.source.whole())).get_dwarf_info(follow_links=False)
-        strings, entries = (section.stream.getvalue() for section in (dwarf.debug_str_sec, dwarf.debug_info_sec))
-    except Exception as error:  # pyelftools raises whatever damaged information happens to cause.
-        raise file.source.error(f"its debug information cannot be read: {error}") from error
-    offsets = _offsets_of(names, strings)
+    offsets = _offsets_of(names, debug_section(file, NAMES).whole())
+    if not offsets:
+        return {}
+    entries = _linked_entries(file)
+    dwarf = _reader(file, entries)
     found: dict[str, set[Sizes]] = {}
     for place, offset in _places_of(offsets, entries):
         if function := _function_named_at(dwarf, place, offset):
@@ -40,6 +37,32 @@ def parameter_sizes(file: elf.Elf, names: Collection[str]) -> dict[str, set[Size
                 parameters = (child for child in function.iter_children() if child.tag == "DW_TAG_formal_parameter")
                 found.setdefault(offsets[offset], set()).add(tuple(map(_size_of, parameters)))
     return found
+
+
+def _linked_entries(file: elf.Elf) -> bytes:
+    """An object leaves the offsets into other debug sections to the linker. Addresses are of no use here."""
+    entries = debug_section(file, ENTRIES).whole()
+    if file.header.type != elf.ET_REL:
+        return entries
+    targets = {file.number_of[section] for name, section in file.by_name.items() if name.startswith(".debug_")}
+    linked = bytearray(entries)
+    for offset, _, symbol, addend in file.relocations_for(file.number_of[file.by_name[ENTRIES]]):
+        section, value = file.symbols.place(symbol)
+        if section in targets and offset + 4 <= len(linked):
+            linked[offset : offset + 4] = ((value + addend) & 0xFFFFFFFF).to_bytes(4, "little")
+    return bytes(linked)
+
+
+def _reader(file: elf.Elf, entries: bytes) -> Any:
+    """pyelftools' own way to open a file refuses zstd, and the relocations of thread-local variables."""
+    from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+
+    contents = {name: debug_section(file, name).whole() for name in (NAMES, ".debug_abbrev", ".debug_line_str")}
+    sections: dict[str, Any] = dict.fromkeys(signature(DWARFInfo).parameters)
+    sections["config"] = DwarfConfig(little_endian=True, machine_arch="", default_address_size=_POINTER_BYTES)
+    for name, data in (contents | {ENTRIES: entries}).items():
+        sections[f"{name[1:]}_sec"] = DebugSectionDescriptor(BytesIO(data), name, 0, len(data), 0)
+    return DWARFInfo(**sections)
 
 
 def _offsets_of(names: Collection[str], strings: bytes) -> dict[int, str]:

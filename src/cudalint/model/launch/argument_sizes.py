@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cudalint.binary import Fatbin
 from cudalint.binary.host_file import HostFile
 from cudalint.formats.cubin import Cubin
+from cudalint.formats.debug_sections import ENTRIES, has_too_many_entries
 from cudalint.formats.fatbin import Image
 from cudalint.formats.kernel_table import parameters_by_kernel
 from cudalint.formats.payload import borrowed_payload
@@ -83,14 +84,14 @@ def against_link(link: Fatbin, part: Fatbin) -> list[Difference]:
 
 def against_host(file: HostFile, fatbins: Iterable[Fatbin]) -> list[Difference]:
     """Only where the host's code was compiled with -g."""
-    if ".debug_info" not in file.elf.by_name:
+    if ENTRIES not in file.elf.by_name or has_too_many_entries(file.elf):
         return []
-    from cudalint.formats.dwarf_parameters import LARGEST_FILE, parameter_sizes
+    from cudalint.formats.dwarf_parameters import parameter_sizes
 
     holders = {name: fatbin for fatbin in fatbins for name in fatbin.registration.kernels if fatbin.readable_images}
     # A static kernel has another name on the host, but its inner stub has the device's.
     kernels = {spelling: name for name in holders for spelling in (name, _INNER_STUB + name)}
-    declared = parameter_sizes(file.elf, kernels) if kernels and file.source.size <= LARGEST_FILE else {}
+    declared = parameter_sizes(file.elf, kernels) if kernels else {}
     found = {}
     for spelling in sorted(declared, key=lambda spelling: holders[kernels[spelling]].container.offset):
         kernel = kernels[spelling]

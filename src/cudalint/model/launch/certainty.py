@@ -1,5 +1,6 @@
 """How sure it is that a program gets to a faulty call."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from cudalint.binary import Module
@@ -23,6 +24,18 @@ def certainty_of(scene: Scene, file: HostFile, reach: Reach) -> Certainty:
         return "never"
     found = _of_module(scene, file, reach.function) if isinstance(file, Module) else _of_object(file, reach.function)
     return found if reach.is_unconditional or found == "never" else "conditional"
+
+
+def dead_copies(scene: Scene, file: HostFile, functions: Iterable[int]) -> set[int]:
+    """Those of these functions that every process takes from another module, and that nothing here calls."""
+    if not isinstance(file, Module) or not (programs := scene.programs_with(file)):
+        return set()
+    dead = set(functions)
+    for program in programs:
+        dead.intersection_update(map(file.space.own_address, program.process.interposed(file)))
+    for program in programs:
+        dead = {function for function, life in program.liveness.of(file, dead).items() if life == "dead"}
+    return dead
 
 
 def _of_module(scene: Scene, module: Module, function: int) -> Certainty:

@@ -13,6 +13,7 @@ from cudalint.formats.fatbin import Image
 from cudalint.hostcode.launch_sizes import Sizes, launch_sites
 from cudalint.hostcode.launches import LAUNCH_FUNCTIONS
 from cudalint.model.launch import effort
+from cudalint.model.launch.certainty import dead_copies
 from cudalint.model.launch.kernel_needs import Needs, built_for, code_holder, image_for, needs_in, shows_habits
 from cudalint.model.launch.refusals import UNLIMITED, refusal, refusal_of_any_kernel
 from cudalint.model.scene import Scene
@@ -58,6 +59,8 @@ def worth_tracing(scene: Scene, file: HostFile, named: Sequence[Gpu]) -> Screene
         return Screened([function for function in code.callers_of(*LAUNCH_FUNCTIONS) if function not in file.stubs])
     code.expect_many_searches()
     sites = launch_sites(code, file.stubs)
+    for function in dead_copies(scene, file, sites):
+        del sites[function]
     size = sum(map(file.space.size_of, sites))
     if file.machine != elf.EM_X86_64 or size <= _FEW_BYTES:
         return Screened(sorted(sites, key=file.space.size_of))

@@ -52,22 +52,28 @@ def _misfits(module: Module, scope: tuple[Module, ...]) -> list[Misfit]:
 
 
 def _library_named(name: str, scope: Iterable[Module]) -> Module | None:
-    return next((other for other in scope if name in library_names(other)), None) if name else None
+    return next((other for other in scope if name in current_run().once(library_names, other)), None) if name else None
 
 
 def _absent_versions(module: Module, scope: Sequence[Module]) -> Iterator[Misfit]:
     """The loader refuses the file for these, whichever symbols it calls. It only warns of a library without any."""
     dynamic = module.dynamic
     lacking: dict[Module, list[str]] = {}
+    names = {version.library for version in dynamic.needed_versions.values()}
+    libraries = {name: _library_named(name, scope) for name in names}
     for version in dynamic.needed_versions.values():
-        library = _library_named(version.library, scope)
-        defined = {one.name for one in library.dynamic.defined_versions.values()} if library else ()
+        library = libraries[version.library]
+        defined = current_run().once(_version_names, library) if library else ()
         if library and defined and version.name not in defined:
             lacking.setdefault(library, []).append(version.name)
     for library, versions in lacking.items():
         symbols = [name for name, number in dynamic.imports.items() if dynamic.version(number).name in versions]
         newest = max(versions, key=lambda name: [int(number) for number in re.findall(r"\d{1,9}", name)])
         yield Misfit(module, library, "version", tuple(symbols), newest)
+
+
+def _version_names(library: Module) -> set[str]:
+    return {version.name for version in library.dynamic.defined_versions.values()}
 
 
 def _absent_symbols(module: Module, scope: Sequence[Module]) -> Iterator[Misfit]:

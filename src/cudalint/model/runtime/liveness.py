@@ -6,6 +6,7 @@ few of those and very many others. A function is live only where a chain of refe
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from cudalint.binary import Module
@@ -121,7 +122,7 @@ class Liveness:
             in_table = not all(map(user.space.is_got, user.dynamic.got_entries_by_symbol[number]))
             if in_table or not (user.has_device_code or user.dynamic.symbols[number].defined):
                 return True
-        if any(symbol.name in twin.dynamic.imports for twin in self._twins) and not self._loses(module, symbol):
+        if symbol.name in self._imported_by_twins and not self._loses(module, symbol):
             return True
         if symbol.binding != elf.STB_GLOBAL or not self._open_to_callers(module) or module.kernel_at(symbol.value):
             return False
@@ -130,6 +131,10 @@ class Liveness:
         # dlsym finds a library's own function even where it loses the global lookup, and is used on C names.
         by_name = self._process.is_opened(module) and not symbol.name.startswith("_Z")
         return by_name or not self._loses(module, symbol)
+
+    @cached_property
+    def _imported_by_twins(self) -> set[str]:
+        return {name for twin in self._twins for name in twin.dynamic.imports}
 
     def _open_to_callers(self, module: Module) -> bool:
         """Whether code that is not in view may call it: anything but a known executable and its dependencies."""
