@@ -147,6 +147,8 @@ def test_a_stand_in_is_told_from_a_kernel_that_prints_its_arguments(cli, make, a
         __global__ void traps(int* p) { printf("no\\n"); __trap(); }
         __global__ void asserts(int* p) { assert(false); }
         __global__ void shows(int n) { printf("%d\\n", n); }
+        struct __align__(8) Span { int first, end; };
+        __global__ void spans(Span span) { printf("%d to %d\\n", span.first, span.end); }
         __global__ void checks(int* p) { assert(*p); }
         __global__ void greets() { printf("hello\\n"); }
         __device__ int total;

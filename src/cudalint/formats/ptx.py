@@ -230,5 +230,7 @@ def _certainty(code: bytes, action: re.Pattern[bytes]) -> Certainty:
 
 def _used_parameters(code: bytes, kernel: str) -> bool:
     """The compiler leaves in the load of a parameter that is not used."""
-    loaded = re.findall(rb"(%\w+),\s*\[?" + re.escape(kernel.encode()) + rb"_param_", code)
+    # ld.param.u32 %r1, [k_param_0]; ld.param.v2.u32 {%r1, %r2}, [k_param_0+8]
+    destinations = re.findall(rb"(%\w+|\{[%\w, ]+\}),\s*\[?" + re.escape(kernel.encode()) + rb"_param_", code)
+    loaded = re.findall(rb"%\w+", b" ".join(destinations))
     return any(len(re.findall(re.escape(register) + rb"\b", code)) > 1 for register in loaded)
