@@ -6,16 +6,16 @@ from cudalint.binary.module import Module
 from cudalint.binary.object_file import ObjectFile
 from cudalint.formats import elf
 from cudalint.formats.detect import HEAD_BYTES, detect, why_not_a_binary
-from cudalint.formats.source import Source
+from cudalint.formats.source import File, Source, ZipMember
 from cudalint.support.errors import ForeignFileError, NotABinaryError
 
 _LAST_KNOWN_MACHINE = 300
 _PYINSTALLER_SECTION = "pydata"
 
 
-def open_binary(path: str, name: str) -> Binary:
+def open_binary(path: str, name: str, member: ZipMember | None = None) -> Binary:
     """`name` is what reports and errors call it. Raises InputError, now or when a fact is first asked for."""
-    return binary_in(Source.open(path, name), path, name)
+    return binary_in(Source(member or File(path, name), name), path, name)
 
 
 def binary_in(source: Source, path: str, file_name: str) -> Binary:

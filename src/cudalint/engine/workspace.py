@@ -8,7 +8,7 @@ from typing import Any
 
 from cudalint.binary import DEVICE_FILES, Archive, Binary, Module, open_binary
 from cudalint.formats.detect import HEAD_BYTES
-from cudalint.formats.source import Source, close_files
+from cudalint.formats.source import Source, ZipMember, close_files
 from cudalint.inputs.records import InputFile
 from cudalint.inputs.walk import unlike_its_name
 from cudalint.results.findings import Skipped
@@ -39,18 +39,18 @@ class Workspace:
             self._real_paths[path] = joined if is_plain else os.path.realpath(path)
         return self._real_paths[path]
 
-    def _open(self, path: str, name: str) -> Binary | InputError:
-        real = self._real_path(path)
+    def _open(self, path: str, name: str, member: ZipMember | None = None) -> Binary | InputError:
+        real = path if member else self._real_path(path)
         if real not in self._opened:
             try:
-                self._opened[real] = open_binary(path, name or self._names.get(real) or _plain(path, real))
+                self._opened[real] = open_binary(path, name or self._names.get(real) or _plain(path, real), member)
             except InputError as error:
                 self._opened[real] = error
         return self._opened[real]
 
     def input(self, file: InputFile, foreign_is_error: bool) -> Binary | None:
         """A file that is to be checked, read far enough to show whether it can be."""
-        binary = self._open(file.path, file.name)
+        binary = self._open(*file)
         try:
             if isinstance(binary, InputError):
                 raise binary

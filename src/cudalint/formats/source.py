@@ -9,12 +9,12 @@ import stat
 import struct
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from cudalint.formats import scanning
 from cudalint.support import limits
-from cudalint.support.errors import InputError, cause_of
+from cudalint.support.errors import FormatError, InputError, cause_of
 
 if TYPE_CHECKING:
     from mmap import mmap
@@ -48,6 +48,7 @@ class _Descriptors(dict["File", int]):
 class _PerThread(threading.local):
     def __init__(self) -> None:
         self.descriptors = _Descriptors()
+        self.unpacked: tuple[ZipMember | None, bytes] = None, b""
 
 
 _thread = _PerThread()
@@ -56,6 +57,7 @@ _thread = _PerThread()
 def close_files() -> None:
     """Close what this thread holds open. A later read opens its file again."""
     _thread.descriptors.close()
+    _thread.unpacked = None, b""
 
 
 if hasattr(os, "register_at_fork"):
@@ -94,6 +96,24 @@ class File:
             return os.pread(descriptor, size, offset)
         os.lseek(descriptor, offset, os.SEEK_SET)
         return os.read(descriptor, size)
+
+
+class ZipMember(File):
+    """A small file that stays in its archive. Reading it unpacks it whole, and only the last one read is kept."""
+
+    def __init__(self, archive: File, size: int, chunks: Callable[[], Iterator[bytes]]) -> None:
+        self.size = size
+        self._archive = archive
+        self._chunks = chunks
+
+    def changed(self) -> bool:
+        return self._archive.changed()
+
+    def read(self, offset: int, size: int) -> bytes:
+        member, contents = _thread.unpacked
+        if member is not self:
+            _thread.unpacked = self, (contents := b"".join(self._chunks()))
+        return contents[offset : offset + size]
 
 
 class Source:
@@ -138,6 +158,8 @@ class Source:
             data = self.store.read(offset, size)
         except OSError as error:
             raise self.error(cause_of(error)) from error
+        except FormatError as error:
+            raise self.error(str(error)) from error
         if len(data) != size:
             raise self.error(_CHANGED)
         return data

@@ -16,8 +16,15 @@ Groups = Iterable[Sequence[InputFile]]
 
 def distinct(files: Sequence[InputFile]) -> list[InputFile]:
     """One of each set of copies: a file rather than a link, under its fullest name (libfoo.so.1.2)."""
-    ranked = sorted(files, key=lambda file: (os.path.islink(file.path), -len(os.path.basename(file.name)), file.name))
-    return sorted(_first_of_each([ranked]), key=lambda file: file.name)
+    ranked = sorted(files, key=lambda file: (_is_link(file), -len(os.path.basename(file.name)), file.name))
+    # An archive's directory has already told which of its members are copies.
+    packed = {file.member: file for file in reversed(ranked) if file.member}
+    on_disk = _first_of_each([[file for file in ranked if not file.member]])
+    return sorted([*packed.values(), *on_disk], key=lambda file: file.name)
+
+
+def _is_link(file: InputFile) -> bool:
+    return not file.member and os.path.islink(file.path)
 
 
 def distinct_named(files: Sequence[InputFile]) -> list[InputFile]:

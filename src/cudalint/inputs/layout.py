@@ -81,7 +81,7 @@ def lay_out(packages: Sequence[Unpacked], folder: str, inputs: Inputs) -> Iterat
             for path, entry in one.files.items():
                 if path in made and entry.stored.role != "listing":
                     wanted = tree.binaries if entry.stored.role == "binary" else tree.records
-                    wanted.append(InputFile(made[path], entry.name))
+                    wanted.append(InputFile(made[path], entry.name, entry.stored.member))
             yield tree
 
 
@@ -173,9 +173,12 @@ def _linked(files: dict[str, _Entry], links: dict[str, str]) -> dict[str, _Entry
 def _install(files: dict[str, _Entry], prefix: str, inputs: Inputs) -> dict[str, str]:
     made = {}
     for path, entry in files.items():
+        destination = os.path.join(prefix, path.replace("/", os.sep))
+        if entry.stored.member:
+            made[path] = destination
+            continue
         if not os.path.exists(entry.stored.path):  # Its package broke off, which has been reported.
             continue
-        destination = os.path.join(prefix, *path.split("/"))
         try:
             os.makedirs(os.path.dirname(destination), exist_ok=True)
             link_or_copy(entry.stored.path, destination)

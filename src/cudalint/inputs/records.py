@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from cudalint.formats.source import ZipMember
 from cudalint.results.findings import Skipped
 
 NOT_FOUND = "no such file or directory"
@@ -14,6 +15,8 @@ class InputFile(NamedTuple):
     """Where it lies on disk: for a package member, in a temporary folder."""
     name: str
     """What the report calls it, such as `pkg.whl!lib/libfoo.so`."""
+    member: ZipMember | None = None
+    """Where it is read from, if it was left in its package. Then nothing lies at `path`."""
 
 
 class Package(NamedTuple):

@@ -7,10 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from cudalint.formats import oci
+from cudalint.formats import elf, oci
 from cudalint.formats.detect import HEAD_BYTES, detect
 from cudalint.formats.packages import LimitError, Member, chunks_of, members
-from cudalint.formats.source import Source
+from cudalint.formats.source import File, Source, ZipMember
 from cudalint.formats.wrapping import PACKAGE_SUFFIXES, without_compression_suffix, wrapping_of
 from cudalint.inputs.exclusion import Exclusion
 from cudalint.inputs.images import UnpackedImage, unpack_images
@@ -18,6 +18,7 @@ from cudalint.inputs.records import InputFile
 from cudalint.inputs.store import Budget, NoRoomError, Store
 from cudalint.inputs.walk import is_named_like_binary, is_record, unlike_its_name
 from cudalint.results.findings import Skipped
+from cudalint.support import limits
 from cudalint.support.context import current_run
 from cudalint.support.errors import FormatError, InputError, cause_of
 from cudalint.support.patterns import path_parts
@@ -26,6 +27,8 @@ NESTING = 4
 """Archives within archives, the outermost included."""
 
 _WORKERS = min(8, os.cpu_count() or 1)
+_CUDA = elf.EM_CUDA.to_bytes(2, "little")
+_LARGEST_LEFT_PACKED = 4 * limits.MIB
 Role = Literal["binary", "record", "listing"]
 
 
@@ -34,6 +37,8 @@ class Stored(NamedTuple):
     role: Role
     machine: bytes
     """Tells host binaries for different systems apart; empty for anything else."""
+    member: ZipMember | None = None
+    """For one that is left in its archive, and so is not at `path`."""
 
 
 @dataclass
@@ -110,6 +115,8 @@ class _Unpacker:
 
     def _read(self, archive: PackedFile, package: Unpacked, inner: dict[str, str], budget: Budget) -> None:
         later: dict[tuple[int, int], tuple[str, list[Member]]] = {}
+        packed: dict[tuple[int, int], ZipMember] = {}
+        archive_file = File(archive.file.path, archive.file.name)
         parts: dict[str, Source] = {}
         own_name = without_compression_suffix(path_parts(archive.file.name)[-1])
         for member in members(archive.file.path, budget.spend, archive.expected, own_name):
@@ -138,6 +145,12 @@ class _Unpacker:
                 package.skipped += [skipped] if skipped and shown not in self._exclusion else []
                 continue
             if not role and shown in self._exclusion:
+                continue
+            if member.checksum is not None and _can_stay_packed(member):
+                if (key := (member.size, member.checksum)) not in packed:
+                    budget.spend(member.size)
+                    packed[key] = ZipMember(archive_file, member.size, member.chunks)
+                package.files[name] = Stored("", "binary", b"", packed[key])
                 continue
             path = self._store.new_path()
             if member.checksum is None:
@@ -215,6 +228,14 @@ def _role(member: Member) -> Role | None:
     return "listing" if name == "RECORD" and folder.endswith(".dist-info") else None
 
 
+def _can_stay_packed(member: Member) -> bool:
+    """No loader looks for a cubin, and a wheel may hold so many that making their files would take most of a check."""
+    return _elf_machine(member.head) == _CUDA and member.size <= _LARGEST_LEFT_PACKED
+
+
 def _machine(head: bytes) -> bytes:
-    is_host_elf = head.startswith(b"\x7fELF") and head[18:20] != b"\xbe\0"
-    return head[18:20] if is_host_elf else b""
+    return _elf_machine(head) if _elf_machine(head) != _CUDA else b""
+
+
+def _elf_machine(head: bytes) -> bytes:
+    return head[18:20] if head.startswith(b"\x7fELF") else b""

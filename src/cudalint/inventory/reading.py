@@ -17,7 +17,7 @@ def read_each[Result](inputs: Inputs, read: Callable[[Binary, Package | None], R
     for number, (file, package) in enumerate(files):
         current_run().report("Reading", number, len(files))
         try:
-            binary = open_binary(file.path, file.name)
+            binary = open_binary(*file)
             with current_run().scope():
                 result = read(binary, package)
             binary.source.require_unchanged()
