@@ -22,7 +22,8 @@ from tools.fixtures.cases import all_cases
 COMPILERS = ("g++", "clang++", "aarch64-linux-gnu-g++")
 FLAGS = (
     *("-O0", "-O1", "-O2", "-O3", "-Os", "-O2 -fno-plt", "-O0 -fsanitize=address", "-O2 -fsanitize=address,undefined"),
-    *("-O0 -fsanitize=thread", "-O2 -fstack-protector-all -fstack-clash-protection -D_FORTIFY_SOURCE=2"),
+    *("-O0 -pg", "-O2 -pg", "-O0 -fsanitize=thread"),
+    "-O2 -fstack-protector-all -fstack-clash-protection -D_FORTIFY_SOURCE=2",
 )
 SOURCE = """
 extern "C" void sink(int number, unsigned long value);
@@ -147,3 +148,15 @@ def test_two_bodies_are_found_in_a_plugin_and_however_each_file_names_the_stub(m
         gcc main.c -o main"""
     monkeypatch.chdir(make(commands, TWO_BODIES, "12.9"))
     assert "conflicting-kernel-code" in [finding.rule for finding in cudalint.check(checked).findings]
+
+
+@pytest.mark.parametrize(
+    "flags", ["-pg", "-O2 -pg -shared", "-O2 -Xcompiler -finstrument-functions -shared", "-Xcompiler -static"]
+)
+def test_a_faulty_launch_is_found_in_profiled_and_static_builds(make, flags):
+    source = """__global__ void __launch_bounds__(256) k() {}
+        int main() { k<<<1, 512>>>(); }"""
+    folder = make(f"nvcc -arch=sm_90 -Xcompiler -fPIC {flags} k.cu -o built", {"k.cu": source})
+    assert [found.rule for found in cudalint.check(folder / "built").findings if found.severity == "error"] == [
+        "launch-limit"
+    ]

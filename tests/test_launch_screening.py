@@ -68,7 +68,7 @@ def constants(sizes):
     return {pair for pair in enumerate((*sizes.grid, *sizes.block, sizes.shared)) if pair[1] is not None}
 
 
-FLAGS = ["-O0", "-O1", "-O2", "-O3 -Xcompiler -fno-omit-frame-pointer,-fno-plt", "-O2 -ccbin clang++"]
+FLAGS = ["-O0", "-O1", "-O2", "-O3 -Xcompiler -fno-omit-frame-pointer,-fno-plt", "-O2 -ccbin clang++", "-O1 -pg"]
 
 
 @pytest.mark.parametrize("toolkit", ["12.9", "13.0"])

@@ -5,7 +5,7 @@ from collections import Counter
 from cudalint import cuda
 from cudalint.formats.device_code import Toolkit
 from cudalint.formats.dynamic import Dynamic
-from cudalint.formats.elf import Elf
+from cudalint.formats.elf import ET_EXEC, Elf
 from cudalint.formats.scanning import occurrences
 from cudalint.hostcode.address_space import AddressSpace
 from cudalint.support import limits
@@ -18,6 +18,8 @@ _ERROR_34 = (b"\x22\0\0\0", b"\x40\x04\x80\x52")  # As x86-64 and AArch64 load i
 
 def has_static_runtime(file: Elf, dynamic: Dynamic, has_device_code: bool) -> bool:
     imports = dynamic.imports.keys()
+    if not imports and file.header.type == ET_EXEC:  # Linked with -static.
+        return has_device_code
     # The runtime opens the driver by name, so a file that cannot do so does not hold it.
     if "dlopen" not in imports or imports & {"__cudaRegisterFatBinary", "__cudaUnregisterFatBinary"}:
         return False

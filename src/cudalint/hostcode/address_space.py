@@ -215,6 +215,8 @@ class LinkedSpace(AddressSpace):
     @cached_property
     def constructors(self) -> list[int]:
         start, size = self._dynamic.constructor_table
+        if not size and (table := self.elf.by_name.get(".init_array")):  # Linked with -static.
+            start, size = table.address, table.size
         stored = elf.words("Q", self.read(start, size))
         return [value or self._dynamic.addend_at(start + 8 * index) for index, value in enumerate(stored)]
 

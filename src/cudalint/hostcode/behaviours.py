@@ -27,6 +27,9 @@ _DEVICE_PROPERTIES_BYTES, _FUNCTION_ATTRIBUTES_BYTES = 1032, 144
 _HARMLESS = Behaviour((), result=UNKNOWN)
 _NO_RETURN = Behaviour(returns=False)
 
+PROFILERS = frozenset({"mcount", "_mcount", "__fentry__"})
+"""What `-pg` calls at the start of every function. These change no register, as the arguments are still to be read."""
+
 # A final `*` stands for any ending. The first entry that matches holds.
 _BEHAVIOURS = {
     "cudaMalloc cudaMallocManaged cudaMallocHost cudaMallocAsync cudaHostAlloc cudaEventCreate* cudaStreamCreate* "
@@ -55,7 +58,7 @@ _BEHAVIOURS = {
         (0,), length_argument=2
     ),
     "__tsan_atomic*": UNKNOWN_BEHAVIOUR,
-    "printf fprintf __printf_chk __fprintf_chk puts fputs putchar fwrite fflush strlen mcount _mcount __fentry__ "
+    "printf fprintf __printf_chk __fprintf_chk puts fputs putchar fwrite fflush strlen "
     "__cyg_profile_func_* __asan_* __tsan_* __ubsan_* __msan_* __hwasan_* __sanitizer_* __cxa_guard_*": _HARMLESS,
     "malloc calloc free _Znwm _Znam _ZdlPv* _ZdaPv* dlsym": Behaviour(()),
     "dlopen": Behaviour((), result=_SOME_HANDLE),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from cudalint.hostcode.behaviours import PROFILERS
 from cudalint.hostcode.code import HostCode
 from cudalint.hostcode.flow import FlowGraph
 from cudalint.hostcode.instructions import ZERO, Instruction, Step
@@ -42,6 +43,7 @@ class CalleeEffects:
         self._code = code
         self._known: dict[Value, Effects] = {}
         self._open: list[int] = []
+        self._profilers = code.routes_to(filter(None, map(code.space.imports.get, PROFILERS)))
 
     def of(self, target: Value) -> Effects:
         if target not in self._known:
@@ -56,6 +58,9 @@ class CalleeEffects:
                 self._known[target] = self._in(tracker.trace(body, self._code.graph(body)))
                 self._open.pop()
         return self._known[target]
+
+    def is_profiler(self, target: Value) -> bool:
+        return target in self._profilers
 
     def size_of(self, target: Value) -> int:
         return self._code.space.size_of(self._code.callee(target)[2])

@@ -17,12 +17,14 @@ from itertools import dropwhile
 
 from cudalint.formats import elf
 from cudalint.hostcode.code import HostCode
+from cudalint.hostcode.flow import FlowGraph
 from cudalint.hostcode.instructions import ADDRESS, CALL, GOT_CALL, LOAD
 from cudalint.hostcode.registered import NOTHING_REGISTERED, Registration
 from cudalint.hostcode.traces import Call
 from cudalint.hostcode.tracker import Tracker
 from cudalint.hostcode.values import Relative, Value
 from cudalint.support.context import current_run
+from cudalint.support.graphs import reachable
 
 _HOST_ADDRESS, _DEVICE_NAME = 1, 3
 """Among a registration's arguments."""
@@ -61,14 +63,24 @@ class RegistrationReader:
 
     def _look_for(self, waiting: set[int], found: dict[int, int], limit: int) -> None:
         for constructor in set(self._space.constructors).difference(found.values()):
-            for _, kind, target in self._code.references_from(constructor, limit) if waiting else ():
+            for site, kind, target in self._code.references_from(constructor, limit) if waiting else ():
                 if kind in (CALL, GOT_CALL) and limit == _PROLOGUE_BYTES:
                     break
                 # A -dc object's wrapper has a symbol, and so may be reached through the GOT.
-                if (wrapper := self._code.address_named(kind, target) if kind == LOAD else target) in waiting:
+                wrapper = self._code.address_named(kind, target) if kind == LOAD else target
+                if wrapper in waiting and (limit == _PROLOGUE_BYTES or self._reaches(constructor, site, limit)):
                     waiting.remove(wrapper)
                     found[wrapper] = constructor
                     break
+
+    def _reaches(self, constructor: int, site: int, limit: int) -> bool:
+        """The compiler's start-up code has no unwind entry, and so seems part of the function before it.
+
+        It names the end of `.data`, which is where the first wrapper often lies.
+        """
+        blocks = FlowGraph(self._code.processor.decode(self._code.bytes_of(constructor, limit), constructor)).blocks
+        reached = reachable([constructor], lambda start: blocks[start].successors if start in blocks else ())
+        return any(site in dict(blocks[start].instructions) for start in reached if start in blocks)
 
     def receiver_of(self, wrapper: int) -> int:
         """The function to which a wrapper's constructor hands it, or 0."""

@@ -11,7 +11,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple, Protocol
 
 from cudalint.hostcode.address_space import AddressSpace
-from cudalint.hostcode.behaviours import Behaviour, behaviour_of
+from cudalint.hostcode.behaviours import PROFILERS, Behaviour, behaviour_of
 from cudalint.hostcode.evaluation import Evaluator
 from cudalint.hostcode.flow import Block, FlowGraph
 from cudalint.hostcode.instructions import CALL, GOT_CALL, Instruction, Processor
@@ -175,6 +175,8 @@ class Tracker:
         if self._wants_references:
             self._note_call(frame.trace, site, target)
         target, name, body = (target, "", 0) if self._alone else self._functions.callee(target)
+        if name in PROFILERS:
+            return True
         pushed = processor.return_address_bytes if instruction.flow != "call" else 0
         top = min(stack_offsets(state.registers[processor.stack_pointer]), default=-FAR) + pushed
         passed = [state.registers[register] for register in processor.arguments]

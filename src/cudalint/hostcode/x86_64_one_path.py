@@ -170,6 +170,8 @@ class _Slice:
         return True
 
     def _pass_call(self, number: int) -> None:
+        if self._reader.effects.is_profiler(self._listing.named(number)):
+            return
         wants_result = RAX in self._registers
         for register in _CLOBBERED.intersection(self._registers):
             del self._registers[register]
