@@ -7,7 +7,7 @@ from cudalint.binary import open_binary
 from cudalint.hostcode import call_sites
 from cudalint.hostcode.launch_outlines import outlines
 from cudalint.hostcode.launch_sizes import launch_sites, sized_launches
-from cudalint.model.launch import effort, screening
+from cudalint.model.launch import effort, refused, screening
 from cudalint.support.context import new_run
 from tools.fixtures import compare, snapshot
 from tools.fixtures.cases import all_cases
@@ -131,3 +131,27 @@ def test_the_callers_of_a_copy_are_traced_within_a_budget(make, monkeypatch):
     monkeypatch.setattr(effort, "COPY_STEPS", 1)
     report = cudalint.check(program)
     assert (report.findings, report.is_partial) == ((), True)
+
+
+def test_large_files_share_one_budget(built, monkeypatch, tmp_path):
+    program = (built("launch-guards", "through-arguments") / "main").read_bytes()
+    for number in range(4):
+        (tmp_path / f"main{number}").write_bytes(program + bytes(number))
+    given, trace = [], refused.sized_launches
+    monkeypatch.setattr(refused, "sized_launches", lambda *all: given.append(all[-1].steps) or trace(*all))
+    cudalint.check(tmp_path)
+    monkeypatch.setattr(effort, "MANY_KERNELS", 1)
+    cudalint.check(tmp_path)
+    assert given == [effort.LAUNCH_STEPS] * 4 + [effort.LAUNCH_STEPS / 4] * 4
+
+
+@pytest.mark.parametrize(("kernel", "expected"), [("apply", ["launch-shared-memory"]), ("apply_cc107", [])])
+def test_a_kernel_that_is_named_for_an_architecture_may_need_a_larger_gpu(make, kernel, expected):
+    source = f"""__global__ void {kernel}(int* out) {{ extern __shared__ int room[]; *out = room[*out]; }}
+        extern "C" void run(int* out, int generation) {{
+          if (generation != 107) return;
+          cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, 330000);
+          {kernel}<<<1, 32, 330000>>>(out);
+        }}"""
+    folder = make("nvcc -arch=sm_90 -O2 -shared -Xcompiler -fPIC k.cu -o libk.so", {"k.cu": source})
+    assert [found.rule for found in cudalint.check(folder / "libk.so", select="launch").findings] == expected

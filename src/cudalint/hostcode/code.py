@@ -47,6 +47,7 @@ class HostCode:
         self.static_runtime = StaticRuntime(self, find_runtime_entry)
         self.is_large_model = False
         """Whether it forms addresses in several instructions, from constants that no search can find."""
+        self.known_stubs_behind: dict[int, int] = {}
         self._graphs: dict[int, FlowGraph] = {}
         self._traces: dict[int, Trace] = {}
         self._callees: dict[Value, tuple[Value, str, int]] = {}

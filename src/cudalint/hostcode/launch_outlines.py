@@ -4,7 +4,7 @@ An outline knows at least the constants that a trace would, and names at least i
 """
 
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from cudalint.hostcode.code import HostCode
 from cudalint.hostcode.launch_patterns import FileFacts
@@ -23,13 +23,13 @@ _Found = tuple[int, list[Outline] | None, list[Route]]
 
 
 def outlines(
-    code: HostCode, sites: dict[int, list[int]], stubs: Container[int], paths: float = math.inf
+    code: HostCode, sites: dict[int, list[int]], stubs: Container[int], path_bytes: float = math.inf
 ) -> dict[int, list[Outline] | None]:
     """For each function of `launch_sites`, also as its callers see it. None for one that only a trace can tell.
 
-    `paths` bounds how many ways from callers are tracked. With 0, nothing is.
+    `path_bytes` bounds the length of all the ways from callers that are tracked. With 0, nothing is.
     """
-    reader = _Reader(FileFacts(code, stubs, may_track=paths > 0))
+    reader = _Reader(FileFacts(code, stubs, may_track=path_bytes > 0))
     found: dict[int, list[Outline] | None] = {function: [] for function in sites}
     batch = reader.in_functions(_with_setters(code, sites))
     while batch:
@@ -40,14 +40,24 @@ def outlines(
         for function, _, further in batch:
             for route in further if found[function] is not None else ():
                 routes.setdefault(code.space.function_at(route.ends[0]), []).append(route)
-        calls = code.calls_near(routes) if paths else {}
-        for callee in sorted(routes, key=lambda callee: len(calls.get(callee, ())) * len(routes[callee])):
-            if paths and (needed := len(calls[callee]) * len(routes[callee])) <= paths:
-                paths -= needed
+        calls = code.calls_near(routes) if path_bytes else {}
+        needed = {callee: _path_bytes(code, calls.get(callee, ()), routes[callee]) for callee in routes}
+        for callee in sorted(routes, key=needed.__getitem__):
+            if path_bytes and needed[callee] <= path_bytes:
+                path_bytes -= needed[callee]
             else:
                 found.update(dict.fromkeys(code.space.function_at(route.site) for route in routes.pop(callee)))
         batch = reader.in_callers(routes, (site for callee in routes for site in calls[callee]))
     return found
+
+
+def _path_bytes(code: HostCode, calls: Sequence[int], routes: list[Route]) -> int:
+    """About how much code lies on the ways from each of these calls along each of these routes."""
+
+    def up_to(ends: Iterable[int]) -> int:
+        return sum(end - code.space.function_at(end) for end in ends)
+
+    return len(routes) * up_to(calls) + len(calls) * sum(up_to(route.ends) for route in routes)
 
 
 def _with_setters(code: HostCode, launching: dict[int, list[int]]) -> dict[int, list[int]]:

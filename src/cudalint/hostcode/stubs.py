@@ -59,6 +59,13 @@ def stub_behind(code: HostCode, function: int, stubs: Container[int]) -> int:
     """The stub that a function is, or is the inner part of. Else 0."""
     if function in stubs:
         return function
+    known = code.known_stubs_behind
+    if function not in known:
+        known[function] = _stub_leading_to(code, function, stubs)
+    return known[function]
+
+
+def _stub_leading_to(code: HostCode, function: int, stubs: Container[int]) -> int:
     references = code.references_from(function)
     taken = (code.address_named(kind, at) for _, kind, at in references if kind not in (CALL, GOT_CALL))
     stub = next(filter(stubs.__contains__, chain(taken, _addresses_in_chain(code, function))), 0)

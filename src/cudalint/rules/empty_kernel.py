@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from cudalint.binary import Binary
 from cudalint.cuda import Gpu
+from cudalint.cuda.kernel_names import gpus_named_in
 from cudalint.model.driver.empty_kernels import StandIn, compiled_fatbins, stand_ins
 from cudalint.model.scene import Scene
-from cudalint.rules.gpu_failures import FIRST_WITH_SUFFIX, builds_for_single_gpus, gpus_named_in
+from cudalint.rules.gpu_failures import FIRST_WITH_SUFFIX, builds_for_single_gpus
 from cudalint.rules.match import Match
 
 _LENGTH = re.compile(r"[0-9]{1,4}")

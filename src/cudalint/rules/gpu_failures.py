@@ -1,6 +1,5 @@
 """What the rules on GPU coverage share."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from cudalint.support.phrases import listed, version_text
 
 FIRST_WITH_SUFFIX = 90
 _MANY_TARGET_LISTS = 4
-_GENERATIONS = {"maxwell": 5, "pascal": 6, "volta": 7, "turing": 7, "ampere": 8, "hopper": 9, "blackwell": 10}
 
 
 class Failure(NamedTuple):
@@ -93,12 +91,6 @@ def gencode_for(binary: Binary, gpus: Iterable[Gpu], fatbins: Iterable[Fatbin] =
         if toolkit and not cuda.toolkit_targets(toolkit, number):
             flags[-1] += f" (and another toolkit: CUDA {version_text(toolkit)} cannot compile for that)"
     return " ".join(dict.fromkeys(flags))
-
-
-def gpus_named_in(kernel: str) -> set[int]:
-    """The major versions of the architectures that a kernel's name mentions."""
-    numbers = {int(number) // 10 for number in re.findall(r"(?i)sm_?(1[0-2]\d|\d\d)", kernel)}
-    return numbers | {major for word, major in _GENERATIONS.items() if word in kernel.lower()}
 
 
 def builds_for_single_gpus(binary: Binary) -> bool:

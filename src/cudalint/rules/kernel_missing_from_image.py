@@ -2,10 +2,10 @@ from collections.abc import Iterator
 
 from cudalint.binary import Binary, Fatbin, Module, ObjectFile
 from cudalint.cuda import Gpu
+from cudalint.cuda.kernel_names import gpus_named_in
 from cudalint.formats.fatbin import Image
 from cudalint.model.driver.images import NOT_FOUND
 from cudalint.model.scene import Scene
-from cudalint.rules.gpu_failures import gpus_named_in
 from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match
 from cudalint.support.parallel import in_parallel
 

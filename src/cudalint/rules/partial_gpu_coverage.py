@@ -5,6 +5,7 @@ from functools import partial
 
 from cudalint import cuda
 from cudalint.binary import DEVICE_FILES, Binary, Fatbin
+from cudalint.cuda.kernel_names import gpus_named_in
 from cudalint.model.alternatives import alternatives
 from cudalint.model.driver.images import NO_KERNEL_IMAGE
 from cudalint.model.groups import Group
@@ -14,7 +15,6 @@ from cudalint.rules.gpu_failures import (
     builds_for_single_gpus,
     failures,
     gencode_for,
-    gpus_named_in,
     targets_of,
 )
 from cudalint.rules.match import Match

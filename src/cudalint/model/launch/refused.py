@@ -8,6 +8,7 @@ from cudalint.binary import Fatbin
 from cudalint.binary.fatbin import Copy
 from cudalint.binary.host_file import HostFile
 from cudalint.cuda import Gpu
+from cudalint.cuda.kernel_names import gpus_named_in
 from cudalint.hostcode.launch_sizes import SizedLaunch, sized_launches
 from cudalint.model.launch import effort
 from cudalint.model.launch.certainty import CONDITIONAL, certainty_of
@@ -66,7 +67,7 @@ class _Launches:
         self._file = file
         self._named = [gpu for gpu in scene.settings.gpus if not gpu.after]
         functions, is_vast = worth_tracing(scene, file, self._named)
-        budget = effort.budget_of(scene, effort.LAUNCH_STEPS, is_vast)
+        budget = effort.budget_of(scene, file, effort.LAUNCH_STEPS, is_vast)
         self._launches = sized_launches(file.code, functions, file.stubs, budget)
         self.unread = budget.left_out
         self._needs = self._read_needs()
@@ -115,7 +116,8 @@ class _Launches:
             else:
                 passing.add((launch.reach.function, launch.stub))
         for launch, kernel, judged, on_every_gpu in failing:
-            doubt = self._doubt(launch, on_every_gpu, has_sound_twin=(launch.reach.function, launch.stub) in passing)
+            has_sound_twin = (launch.reach.function, launch.stub) in passing
+            doubt = self._doubt(launch, on_every_gpu, has_sound_twin or _is_for_another_gpu(kernel, judged))
             for found in filter(None, judged.values()) if doubt is not None else ():
                 if doubt and found.doubt:
                     continue
@@ -124,9 +126,9 @@ class _Launches:
                 found = found._replace(doubt=doubt or found.doubt)
                 yield RefusedLaunch(launch.reach.site, kernel.name if kernel else "", found, [] if is_general else gpus)
 
-    def _doubt(self, launch: SizedLaunch, on_every_gpu: bool, has_sound_twin: bool) -> str | None:
+    def _doubt(self, launch: SizedLaunch, on_every_gpu: bool, is_one_of_several: bool) -> str | None:
         """Empty if there is none; None where a guard is plain. Libraries pick launches by architecture on purpose."""
-        may_choose = has_sound_twin or not (on_every_gpu or (self._named and self._file.kind == "executable"))
+        may_choose = is_one_of_several or not (on_every_gpu or (self._named and self._file.kind == "executable"))
         if may_choose and not launch.reach.is_unconditional:
             return None
         match certainty_of(self._scene, self._file, launch.reach):
@@ -137,3 +139,9 @@ class _Launches:
             case "conditional" if not may_choose:
                 return CONDITIONAL
         return None
+
+
+def _is_for_another_gpu(kernel: Copy | None, judged: dict[Gpu, Refusal | None]) -> bool:
+    """A kernel that is named for an architecture may be meant for one with more room than any that is known."""
+    lacks_room = all(found.case in _OF_ONE_GPU for found in judged.values() if found)
+    return lacks_room and kernel is not None and bool(gpus_named_in(kernel.name))

@@ -67,7 +67,7 @@ def worth_tracing(scene: Scene, file: HostFile, named: Sequence[Gpu]) -> Screene
     from cudalint.hostcode.launch_outlines import outlines
 
     is_vast = size > effort.VAST
-    groups = _judged(file, outlines(code, sites, file.stubs, effort.paths_of(scene, is_vast)), named)
+    groups = _judged(file, outlines(code, sites, file.stubs, effort.path_bytes_of(scene, file, is_vast)), named)
     return Screened(
         [function for group in groups for function in sorted(sorted(group), key=file.space.size_of)], is_vast
     )

@@ -34,7 +34,7 @@ def _symbol_copies(scene: Scene, file: HostFile) -> SymbolCopies:
     file.code.expect_many_searches()
     file.code.callers_of(*SYMBOL_ARGUMENT)  # One search for all.
     for name, position in SYMBOL_ARGUMENT.items():
-        budget = effort.budget_of(scene, effort.COPY_STEPS)
+        budget = effort.budget_of(scene, file, effort.COPY_STEPS)
         calls += calls_of(file.code, [name], [position], budget)
         unread |= budget.left_out
     return SymbolCopies(calls, unread)
