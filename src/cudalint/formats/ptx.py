@@ -16,6 +16,7 @@ from cudalint.formats.device_code import (
     Variable,
     idle_body,
 )
+from cudalint.formats.scanning import occurrences
 from cudalint.formats.source import Source, text
 from cudalint.support import limits
 from cudalint.support.graphs import has_cycle, reachable
@@ -29,7 +30,9 @@ _DECLARATION = re.compile(
     rb"|\.(global|const)[ \t]++(?:\.attribute\([^()]{0,80}+\)[ \t]*+)?(?:\.align[ \t]++\d++[ \t]++)?"
     rb"(?:\.v\d[ \t]++)?\.[a-z]++(\d{0,3})\w*+[ \t]++)(" + _NAME + rb")(?:\[(\d{0,18})\])?"
 )
-_NOISE = re.compile(rb"//[^\n]*+|^[ \t]*+\.(?:loc|file|reg|pragma)\b[^\n]*+", re.M)
+# Apart, so that each starts with a plain byte, which makes a search ten times as fast.
+_COMMENT = re.compile(rb"//[^\n]*+")
+_IDLE_DIRECTIVE = re.compile(rb"\n[ \t]*+\.(?:loc|file|reg|pragma)\b[^\n]*+")
 # Labels and private names are numbered through the whole module.
 _NUMBERED = re.compile(
     rb"(\$L__BB|\$L__tmp|\$L__func_\w{3,5}|BB|__local_depot|\$str|__unnamed_|callseq |prototype_)[$\d]*+"
@@ -39,7 +42,8 @@ _MEMORY_ACCESS = re.compile(
     rb"\s(?:(?:ld|st)(?!\.(?:param|local)\b)|ldu|atom|red|cp|tex|tld4|su(?:ld|st|red)|mbarrier|multimem|tcgen05"
     rb"|wmma|(?:ld|st)matrix|tensormap|discard)\."
 )
-_WORD = re.compile(_NAME)
+_WORD, _WORD_BYTE = re.compile(_NAME), re.compile(rb"[\w$%]")
+_FEW_NAMES = 64
 # An alignment, a type's bits, what a pointer says of its target, and a name.
 _TYPED_NAME = rb"(?:\.align\s++(\d{1,4})\s++)?\.[a-z]++(\d{1,3})\w*+(?:\s++[.\d][.\w]*+){0,6}+\s++(%b)" % _NAME
 _PARAMETER = re.compile(rb"\.param\s++%b(?:\[(\d{1,9})\])?" % _TYPED_NAME)
@@ -76,9 +80,10 @@ class Ptx:
         self._source = source
         self._text = source.whole("a PTX image")
         self.toolkit = toolkit
+        self._last_read = "", b""
 
     def require_complete(self) -> None:
-        code = _NOISE.sub(b"", self._text).rstrip(b"\0 \t\r\n")
+        code = _without_noise(self._text).rstrip(b"\0 \t\r\n")
         if code.count(b"{") != code.count(b"}") or (self._declarations and not code.endswith((b"}", b";"))):
             raise self._source.error("truncated: the PTX ends inside a definition")
 
@@ -108,12 +113,17 @@ class Ptx:
         }
 
     def _code(self, name: str) -> bytes:
-        """A function's body, or a variable's initial value."""
+        """A function's body, or a variable's initial value. Most questions about one come in a row."""
+        if name != self._last_read[0]:
+            self._last_read = name, self._read_code(name)
+        return self._last_read[1]
+
+    def _read_code(self, name: str) -> bytes:
         found = self._declarations[name]
         code = self._text[found.start : found.end]
         if found.kind in (b"entry", b"func"):
             # Packed PTX is not indented, so only the last brace is sure to be the function's. Debug sections follow.
-            return _NOISE.sub(b"", code.partition(b".section")[0].partition(b"{")[2].rpartition(b"}")[0])
+            return _without_noise(code.partition(b".section")[0].partition(b"{")[2].rpartition(b"}")[0])
         return code.partition(b";")[0].partition(b"=")[2]
 
     @cached_property
@@ -188,15 +198,19 @@ class Ptx:
         own, everything = self._code(kernel), b"".join(map(self._code, calls))
         dynamic: Certainty = ""
         syncs: Certainty = ""
-        if self._dynamic_shared and not self._dynamic_shared.isdisjoint(_WORD.findall(everything)):
+        if _named_among(everything, self._dynamic_shared):
             dynamic = "" if _static_shared(everything) else _certainty(own, _SHARED_ACCESS)
         if b"trap;" in everything and _GRID_WORKSPACE.search(everything):
             syncs = _certainty(own, _GRID_WORKSPACE)
         return Habits(dynamic, syncs, len(calls) > 1 and has_cycle(calls))
 
     def _functions_named_by(self, name: str) -> list[str]:
-        named = self._references(name) if b"call" in self._code(name) else ()
-        return [other for other in named if self._declarations[other].kind == b"func" and other not in self.undefined]
+        code = self._code(name)
+        return [text(other) for other in _named_among(code, self._functions)] if b"call" in code else []
+
+    @cached_property
+    def _functions(self) -> set[bytes]:
+        return {name.encode() for name in self._definitions(b"func")}
 
     @cached_property
     def _dynamic_shared(self) -> set[bytes]:
@@ -211,6 +225,22 @@ class Ptx:
 
     def uses(self, variable: str) -> bool:
         return variable in self._used
+
+
+def _without_noise(code: bytes) -> bytes:
+    return _IDLE_DIRECTIVE.sub(b"\n", _COMMENT.sub(b"", b"\n" + code))[1:]
+
+
+def _named_among(code: bytes, names: set[bytes]) -> set[bytes]:
+    """Searching for a few names is much quicker than cutting the code into words."""
+    if len(names) > _FEW_NAMES:
+        return names.intersection(_WORD.findall(code))
+    return {name for name in names if any(_is_word(code, at, name) for at in occurrences(code, name))}
+
+
+def _is_word(code: bytes, at: int, name: bytes) -> bool:
+    word = _WORD.match(code, at)
+    return bool(word and word[0] == name) and not (at and _WORD_BYTE.match(code, at - 1))
 
 
 def _directive(head: bytes, name: bytes) -> Dimensions | None:
