@@ -146,12 +146,28 @@ def test_large_files_share_one_budget(built, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(("kernel", "expected"), [("apply", ["launch-shared-memory"]), ("apply_cc107", [])])
-def test_a_kernel_that_is_named_for_an_architecture_may_need_a_larger_gpu(make, kernel, expected):
+@pytest.mark.parametrize("guard", ["", "if (generation != 107) return;"])
+def test_a_kernel_that_is_named_for_an_architecture_may_need_a_larger_gpu(make, kernel, expected, guard):
     source = f"""__global__ void {kernel}(int* out) {{ extern __shared__ int room[]; *out = room[*out]; }}
         extern "C" void run(int* out, int generation) {{
-          if (generation != 107) return;
+          {guard}
           cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, 330000);
           {kernel}<<<1, 32, 330000>>>(out);
         }}"""
     folder = make("nvcc -arch=sm_90 -O2 -shared -Xcompiler -fPIC k.cu -o libk.so", {"k.cu": source})
     assert [found.rule for found in cudalint.check(folder / "libk.so", select="launch").findings] == expected
+
+
+def test_an_opt_in_that_there_was_no_time_to_find_is_not_denied(make, monkeypatch):
+    source = """__global__ void k(int* out) { extern __shared__ int room[]; *out = room[*out]; }
+        __global__ void other() {}
+        static __attribute__((noinline)) void allow(const void* kernel) {
+          cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 60000);
+        }
+        void prepare() { allow((const void*)other); }
+        int main() { k<<<1, 32, 60000>>>(nullptr); }"""
+    program = make("nvcc -arch=sm_90 main.cu -o main", {"main.cu": source}) / "main"
+    assert [finding.case for finding in cudalint.check(program).findings] == ["no-opt-in"]
+    monkeypatch.setattr(effort, "LAUNCH_STEPS", 1)
+    report = cudalint.check(program)
+    assert (report.findings, report.is_partial) == ((), True)

@@ -104,9 +104,10 @@ def _setting(code: HostCode, arguments: tuple[Value, ...]) -> Setting:
     return Setting(own_address(code, arguments[0]) or None, constant_int(arguments[1]), constant_int(arguments[2]))
 
 
-def settings_in(code: HostCode) -> list[Setting]:
+def settings_in(code: HostCode, budget: Budget) -> list[Setting]:
     """A function that passes its arguments on counts through its callers, if all of them are in view."""
-    calls = list(calls_of(code, [SET_ATTRIBUTE], wanted=[0, 1, 2]))
+    calls = list(calls_of(code, [SET_ATTRIBUTE], wanted=[0, 1, 2], budget=budget))
     followed = {call.reach.callee for call in calls}
     final = (call for call in calls if not (call.needs_caller and call.reach.function in followed))
-    return [_setting(code, call.arguments) for call in final]
+    unseen = [Setting(None, None, None)] if budget.left_out else []
+    return [_setting(code, call.arguments) for call in final] + unseen

@@ -7,9 +7,11 @@ from cudalint.hostcode.launch_sizes import (
     MAX_DYNAMIC_SHARED,
     NON_PORTABLE_CLUSTER,
     SET_ATTRIBUTE,
+    Setting,
     constant_int,
     settings_in,
 )
+from cudalint.model.launch import effort
 from cudalint.model.launch.refusals import UNLIMITED
 from cudalint.model.launch.subjects import neighbours_of
 from cudalint.model.scene import Scene
@@ -22,7 +24,9 @@ _STACK_SIZE = 0
 
 
 class KernelPermissions:
-    def __init__(self, scene: Scene, file: HostFile, stub: int) -> None:
+    def __init__(self, scene: Scene, file: HostFile, stub: int, unread: set[int]) -> None:
+        """Adds to `unread` the functions that may set an attribute, and that there was no time to trace."""
+        self._unread = unread
         self._scene = scene
         self._file = file
         self._stub = stub
@@ -45,9 +49,14 @@ class KernelPermissions:
             return [UNLIMITED]
         return [
             UNLIMITED if setting.value is None else setting.value
-            for setting in current_run().once(settings_in, self._file.code)
+            for setting in self._settings_of(self._file)
             if setting.stub in (self._stub, None) and setting.attribute in (attribute, None)
         ]
+
+    def _settings_of(self, file: HostFile) -> list[Setting]:
+        settings, left_out = current_run().once(_settings, self._scene, file)
+        self._unread |= left_out
+        return settings
 
     def _may_be_set_elsewhere(self) -> bool:
         """By a file that knows the kernel's name, or that this one hands kernels to."""
@@ -63,7 +72,12 @@ class KernelPermissions:
     def _hands_kernels_to(self, other: HostFile) -> bool:
         if not any(other.offers(name) for name in self._file.space.imports) or not other.has_readable_code:
             return False
-        return any(setting.stub is None for setting in current_run().once(settings_in, other.code))
+        return any(setting.stub is None for setting in self._settings_of(other))
+
+
+def _settings(scene: Scene, file: HostFile) -> tuple[list[Setting], set[int]]:
+    budget = effort.budget_of(scene, file, effort.LAUNCH_STEPS)
+    return settings_in(file.code, budget), budget.left_out
 
 
 def _sets_stack_limit(file: HostFile) -> bool:

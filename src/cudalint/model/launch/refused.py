@@ -98,7 +98,7 @@ class _Launches:
 
     def _refusals(self, launch: SizedLaunch, gpus: list[Gpu]) -> dict[Gpu, Refusal | None]:
         """For each of these GPUs that has code for the kernel."""
-        kernel, allowed = self._kernel(launch), KernelPermissions(self._scene, self._file, launch.stub)
+        kernel, allowed = self._kernel(launch), KernelPermissions(self._scene, self._file, launch.stub, self.unread)
         if kernel is None:
             return {_ANY_GPU: refusal_of_any_kernel(launch.sizes)}
         known = {gpu: self._needs[kernel, gpu] for gpu in gpus if (kernel, gpu) in self._needs}
@@ -117,7 +117,7 @@ class _Launches:
                 passing.add((launch.reach.function, launch.stub))
         for launch, kernel, judged, on_every_gpu in failing:
             has_sound_twin = (launch.reach.function, launch.stub) in passing
-            doubt = self._doubt(launch, on_every_gpu, has_sound_twin or _is_for_another_gpu(kernel, judged))
+            doubt = self._doubt(launch, on_every_gpu, has_sound_twin, _is_for_another_gpu(kernel, judged))
             for found in filter(None, judged.values()) if doubt is not None else ():
                 if doubt and found.doubt:
                     continue
@@ -126,16 +126,19 @@ class _Launches:
                 found = found._replace(doubt=doubt or found.doubt)
                 yield RefusedLaunch(launch.reach.site, kernel.name if kernel else "", found, [] if is_general else gpus)
 
-    def _doubt(self, launch: SizedLaunch, on_every_gpu: bool, is_one_of_several: bool) -> str | None:
+    def _doubt(
+        self, launch: SizedLaunch, on_every_gpu: bool, has_sound_twin: bool, is_for_another_gpu: bool
+    ) -> str | None:
         """Empty if there is none; None where a guard is plain. Libraries pick launches by architecture on purpose."""
-        may_choose = is_one_of_several or not (on_every_gpu or (self._named and self._file.kind == "executable"))
+        fails_on_some = not (on_every_gpu or (self._named and self._file.kind == "executable"))
+        may_choose = has_sound_twin or is_for_another_gpu or fails_on_some
         if may_choose and not launch.reach.is_unconditional:
             return None
         match certainty_of(self._scene, self._file, launch.reach):
             case "sure":
                 return ""
             case "if-called":
-                return "" if on_every_gpu else _CALLERS_MAY_TEST
+                return None if is_for_another_gpu else "" if on_every_gpu else _CALLERS_MAY_TEST
             case "conditional" if not may_choose:
                 return CONDITIONAL
         return None
