@@ -145,15 +145,16 @@ def test_large_files_share_one_budget(built, monkeypatch, tmp_path):
     assert given == [effort.LAUNCH_STEPS] * 4 + [effort.LAUNCH_STEPS / 4] * 4
 
 
-@pytest.mark.parametrize(("kernel", "expected"), [("apply", ["launch-shared-memory"]), ("apply_cc107", [])])
+@pytest.mark.parametrize(("asks", "expected"), [(False, ["launch-shared-memory"]), (True, [])])
 @pytest.mark.parametrize("guard", ["", "if (generation != 107) return;"])
-def test_a_kernel_that_is_named_for_an_architecture_may_need_a_larger_gpu(make, kernel, expected, guard):
-    source = f"""__global__ void {kernel}(int* out) {{ extern __shared__ int room[]; *out = room[*out]; }}
+def test_a_library_that_asks_about_the_gpu_may_have_launches_for_a_larger_one(make, asks, expected, guard):
+    source = f"""__global__ void k(int* out) {{ extern __shared__ int room[]; *out = room[*out]; }}
         extern "C" void run(int* out, int generation) {{
           {guard}
-          cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, 330000);
-          {kernel}<<<1, 32, 330000>>>(out);
+          cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, 330000);
+          k<<<1, 32, 330000>>>(out);
         }}"""
+    source += "void ask(cudaDeviceProp* gpu) { cudaGetDeviceProperties(gpu, 0); }" * asks
     folder = make("nvcc -arch=sm_90 -O2 -shared -Xcompiler -fPIC k.cu -o libk.so", {"k.cu": source})
     assert [found.rule for found in cudalint.check(folder / "libk.so", select="launch").findings] == expected
 
@@ -171,3 +172,16 @@ def test_an_opt_in_that_there_was_no_time_to_find_is_not_denied(make, monkeypatc
     monkeypatch.setattr(effort, "LAUNCH_STEPS", 1)
     report = cudalint.check(program)
     assert (report.findings, report.is_partial) == ((), True)
+
+
+def test_one_caller_cannot_take_more_than_its_share(built, monkeypatch):
+    program = built("launch-guards", "through-arguments") / "main"
+    monkeypatch.setattr(call_sites, "_STEPS_OF_ANY_CALLER", 0)
+    with new_run():
+        file = open_binary(str(program), "main")
+        functions = launch_sites(file.code, file.stubs)
+        own_steps = sum(file.code.trace(function).steps for function in functions)
+        budget = call_sites.Budget(own_steps + 1)
+        sized_launches(file.code, functions, file.stubs, budget)
+    assert budget.left_out and budget.left_out.isdisjoint(functions)
+    assert budget.steps > -100

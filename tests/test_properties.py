@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from cudalint.formats import ar, elf, fatbin, link_command, payload, ptx, sass
 from cudalint.formats.detect import detect
+from cudalint.formats.dynamic import gnu_hash
 from cudalint.formats.ld_cache import LdCache
 from cudalint.formats.source import Source
 from cudalint.hostcode import aarch64, x86_64
@@ -214,3 +215,11 @@ def test_any_name_can_be_shown(tokens):
     name = "_Z1f" + "".join(tokens)
     assert 0 < len(demangle(name)) <= demangler.LONGEST_DEMANGLED
     assert 0 < len(readable(name)) <= 72
+
+
+@given(st.text(max_size=40), st.integers(1, 30))
+def test_the_hash_of_a_name_is_glibcs(text, copies):
+    value = 5381
+    for byte in (text * copies).encode():
+        value = (value * 33 + byte) % (1 << 32)
+    assert gnu_hash(text * copies) == value

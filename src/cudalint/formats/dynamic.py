@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import compress
+from math import sumprod
 from typing import NamedTuple
 
 from cudalint.formats import elf
@@ -19,6 +20,8 @@ _DF_SYMBOLIC, _DF_1_NODEFLIB, _DF_1_PIE = 0x2, 0x800, 0x8000000
 _SHT_GNU_HASH, _SHT_VERDEF, _SHT_VERNEED, _SHT_VERSYM = 0x6FFFFFF6, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 _HIDDEN_VERSION = 0x8000
 _NAMES_FOR_A_LOOKUP = 10  # Looking one name up takes about as long as decoding this many.
+_HASHED_AT_ONCE = 256
+_POWERS = [pow(33, exponent, 1 << 32) for exponent in range(_HASHED_AT_ONCE, -1, -1)]
 _MOST_VERSIONS = 0x8000
 _RELA_BYTES = 24
 _LOWEST_BIT, _ENDLESS_CHAIN = b"\0\1" * 128, bytes(256)
@@ -46,9 +49,11 @@ class Version(NamedTuple):
 
 @lru_cache(maxsize=1 << 16)
 def gnu_hash(name: str) -> int:
-    value = 5381
-    for byte in name.encode(errors="surrogateescape"):
-        value = (value * 33 + byte) & 0xFFFFFFFF
+    """`value = value * 33 + byte` for each byte, a piece at a time: a file without a hash table needs millions."""
+    value, data = 5381, name.encode(errors="surrogateescape")
+    for start in range(0, len(data), _HASHED_AT_ONCE):
+        piece = data[start : start + _HASHED_AT_ONCE]
+        value = (value * _POWERS[-len(piece) - 1] + int(sumprod(piece, _POWERS[-len(piece) :]))) & 0xFFFFFFFF
     return value
 
 

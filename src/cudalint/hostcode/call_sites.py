@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from cudalint.hostcode.code import HostCode
@@ -12,6 +13,7 @@ from cudalint.support.parallel import in_parallel
 
 _TRACING_COST = 2000  # For each byte, against unpacking one.
 _BATCH_BYTES = 64 * 1024  # A quarter of a second of tracing, which is worth a fork.
+_STEPS_OF_ANY_CALLER = 50_000
 _BATCH_CALLERS = 16  # The size of a caller says nothing of the callees that are followed with it.
 
 
@@ -107,8 +109,8 @@ def with_callers[Item: Found](
     traced = list(functions)
     budget = budget or Budget()
 
-    def look(function: int) -> tuple[list[Item], int]:
-        trace = Tracker(code, through - {function}, handlers=False).trace(function)
+    def look(function: int, most_steps: float) -> tuple[list[Item], int]:
+        trace = Tracker(code, through - {function}, handlers=False).trace(function, most_steps=most_steps)
         return [item for item in find(trace) if not through or item.reach.callee in pending], trace.steps
 
     while traced:
@@ -117,9 +119,14 @@ def with_callers[Item: Found](
             if budget.steps <= 0:
                 budget.left_out.update(batch)
                 continue
-            for items, steps in in_parallel(look, batch, _TRACING_COST * size, activity="Tracing"):
+            # Or one batch of callers could take ten times the budget.
+            most_steps = max(_STEPS_OF_ANY_CALLER, budget.steps / len(batch)) if through else math.inf
+            results = in_parallel(partial(look, most_steps=most_steps), batch, _TRACING_COST * size, activity="Tracing")
+            for function, (items, steps) in zip(batch, results, strict=True):
                 found += items
                 budget.steps -= steps
+                if steps > most_steps:
+                    budget.left_out.add(function)
         yield from found
         pending = {item.reach.function for item in found if item.needs_caller} - through
         through |= pending

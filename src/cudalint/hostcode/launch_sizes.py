@@ -59,11 +59,11 @@ def sized_launches(
     code: HostCode, functions: Iterable[int], stubs: Container[int], budget: Budget | None = None
 ) -> list[SizedLaunch]:
     def find(trace: Trace) -> Iterator[SizedLaunch]:
-        sets_attributes = any(call.name == SET_ATTRIBUTE for call in trace.calls())
+        opt_ins = _OptIns(code, trace)
         for launch in launches_in(code, trace, stubs):
             if launch.site.can_run and launch.kernel != 0:  # kernel-missing-from-image reports the null kernel.
                 stub = own_address(code, launch.kernel)
-                opt_in = _opt_in_before(code, trace, launch.site, stub) if stub and sets_attributes else None
+                opt_in = opt_ins.before(launch.site, stub) if stub else None
                 sizes = sizes_of(launch.configuration, opt_in)
                 yield SizedLaunch(Reach.of(launch.site), stub if stub in stubs else 0, sizes, launch.needs_caller)
 
@@ -87,17 +87,24 @@ def constant_int(value: Value) -> int | None:
     return low if isinstance(low, int) else None
 
 
-def _opt_in_before(code: HostCode, trace: Trace, launch: CallSite, stub: int) -> int | None:
-    allowed = None
-    for site in sites_in(trace):
-        if site.call is launch.call:
-            break
-        if site.call.name == SET_ATTRIBUTE:
-            setting = _setting(code, site.call.arguments)
+class _OptIns:
+    """The calls of cudaFuncSetAttribute in one trace, which may hold thousands of launches."""
+
+    def __init__(self, code: HostCode, trace: Trace) -> None:
+        self._settings: list[tuple[CallSite, Setting]] = []
+        self._earlier: dict[int, int] = {}
+        """How many come before each call, by its identity."""
+        for site in sites_in(trace):
+            self._earlier.setdefault(id(site.call), len(self._settings))
+            if site.call.name == SET_ATTRIBUTE:
+                self._settings.append((site, _setting(code, site.call.arguments)))
+
+    def before(self, launch: CallSite, stub: int) -> int | None:
+        """The size that is sure to be in force."""
+        for site, setting in reversed(self._settings[: self._earlier[id(launch.call)]]):
             if setting.stub in (stub, None) and setting.attribute in (MAX_DYNAMIC_SHARED, None):
-                is_sure = setting.stub and setting.attribute and site.is_unconditional
-                allowed = setting.value if is_sure else None
-    return allowed
+                return setting.value if setting.stub and setting.attribute and site.is_unconditional else None
+        return None
 
 
 def _setting(code: HostCode, arguments: tuple[Value, ...]) -> Setting:

@@ -5,6 +5,7 @@ way only. A call to a small function that is given a place in the frame is follo
 even a dim3 that way.
 """
 
+import math
 from collections.abc import Set
 from functools import cache
 from heapq import heappop, heappush
@@ -85,8 +86,10 @@ class Tracker:
         self._wants_references = references
         self._wants_handlers = handlers
         self._steps = 0
+        self._most_steps: float = _MOST_STEPS
 
-    def trace(self, function: int, graph: FlowGraph | None = None) -> Trace:
+    def trace(self, function: int, graph: FlowGraph | None = None, most_steps: float = math.inf) -> Trace:
+        self._most_steps = min(most_steps, _MOST_STEPS)
         trace = self._run(function, graph or self._functions.graph(function), entry_state(self._processor), ())
         trace.steps = self._steps
         return trace
@@ -119,7 +122,7 @@ class Tracker:
             start = heappop(pending)[1]
             waiting.remove(start)
             self._steps += len(graph.blocks[start].instructions)
-            if self._steps > _MOST_STEPS:
+            if self._steps > self._most_steps:
                 trace.complete = False
                 return
             state = entries[start].copy()

@@ -8,7 +8,6 @@ from cudalint.binary import Fatbin
 from cudalint.binary.fatbin import Copy
 from cudalint.binary.host_file import HostFile
 from cudalint.cuda import Gpu
-from cudalint.cuda.kernel_names import gpus_named_in
 from cudalint.hostcode.launch_sizes import SizedLaunch, sized_launches
 from cudalint.model.launch import effort
 from cudalint.model.launch.certainty import CONDITIONAL, certainty_of
@@ -25,6 +24,7 @@ from cudalint.support.parallel import in_parallel, side_by_side
 _ANY_GPU = Gpu(0, "any GPU")
 _OF_ONE_GPU = ("registers", "past-gpu", "opt-in-past-gpu", "cluster-size", "not-resident", "reserve")
 """The cases whose numbers depend on the GPU."""
+_GPU_QUERIES = ("cudaDeviceGetAttribute", "cudaGetDeviceProperties", "cudaGetDeviceProperties_v2")
 _KERNEL_COST = 100_000  # Judging its launches, against unpacking one byte.
 _CALLERS_MAY_TEST = "its callers do not test the GPU first"
 
@@ -117,7 +117,7 @@ class _Launches:
                 passing.add((launch.reach.function, launch.stub))
         for launch, kernel, judged, on_every_gpu in failing:
             has_sound_twin = (launch.reach.function, launch.stub) in passing
-            doubt = self._doubt(launch, on_every_gpu, has_sound_twin, _is_for_another_gpu(kernel, judged))
+            doubt = self._doubt(launch, on_every_gpu, has_sound_twin, self._is_for_another_gpu(judged))
             for found in filter(None, judged.values()) if doubt is not None else ():
                 if doubt and found.doubt:
                     continue
@@ -143,8 +143,7 @@ class _Launches:
                 return CONDITIONAL
         return None
 
-
-def _is_for_another_gpu(kernel: Copy | None, judged: dict[Gpu, Refusal | None]) -> bool:
-    """A kernel that is named for an architecture may be meant for one with more room than any that is known."""
-    lacks_room = all(found.case in _OF_ONE_GPU for found in judged.values() if found)
-    return lacks_room and kernel is not None and bool(gpus_named_in(kernel.name))
+    def _is_for_another_gpu(self, judged: dict[Gpu, Refusal | None]) -> bool:
+        """A library that asks what the GPU has picks its launches by that, in ways that no trace follows."""
+        lacks_room = all(found.case == "past-gpu" for found in judged.values() if found)
+        return lacks_room and self._file.kind != "executable" and bool(self._file.code.callers_of(*_GPU_QUERIES))
