@@ -443,3 +443,13 @@ def test_aarch64(make, flags):
     for program in ("main", "fixed"):
         assert levels(folder, "duplicate-kernel", "libfoo.so", program) == ["error"]
         assert "error" not in levels(folder, "duplicate-kernel", "libfixed.so", program)
+
+
+def test_a_string_table_that_is_too_large_to_keep_gives_the_same_names(built, monkeypatch):
+    def names():
+        table = read(built("duplicate-kernel", "plain") / "main").elf.symbols
+        return table.names(range(table.count)), table.names([5, 9]), table[table.count - 1]
+
+    kept = names()
+    monkeypatch.setattr("cudalint.formats.elf._LARGEST_KEPT_STRINGS", 0)
+    assert names() == kept

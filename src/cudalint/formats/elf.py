@@ -29,6 +29,8 @@ STV_DEFAULT, STV_PROTECTED = 0, 3
 _HEADER = struct.Struct("<4sBBBBB7xHHIQQQIHHHHHH")
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
+_LARGEST_KEPT_STRINGS = 16 * limits.MIB
+_BYTES_PER_READ = 4096  # Reading one name by itself takes as long as reading this much of its table.
 _RELA = struct.Struct("<QIIq")
 _REL = struct.Struct("<QII")
 HEADER_BYTES, SYMBOL_BYTES = _HEADER.size, _SYMBOL.size
@@ -118,6 +120,28 @@ class Strings:
         return names
 
 
+class StringsInFile:
+    """A string table that is too large to keep: TensorFlow's take 260 MiB."""
+
+    def __init__(self, table: Source) -> None:
+        self._table = table
+
+    def __getitem__(self, offset: int) -> str:
+        return string_at(self._table, offset)
+
+    def many(self, offsets: Iterable[int]) -> list[str]:
+        offsets = list(offsets)
+        if len(offsets) * _BYTES_PER_READ < self._table.size:
+            names, budget = [], self._table.size
+            for offset in offsets:
+                names.append(self[offset])
+                if (budget := budget - len(names[-1])) < 0:  # They overlap, which the whole table is on guard against.
+                    break
+            else:
+                return names
+        return Strings(self._table.whole("a section"), self._table).many(offsets)
+
+
 class SymbolTable:
     """Decodes only the symbols that are asked for: real tables hold a hundred thousand."""
 
@@ -132,7 +156,9 @@ class SymbolTable:
         self._long_numbers_table = elf.contents(elf.section_of_type(SHT_SYMTAB_SHNDX))
 
     @cached_property
-    def _names(self) -> Strings:
+    def _names(self) -> Strings | StringsInFile:
+        if self._name_table.size > _LARGEST_KEPT_STRINGS:
+            return StringsInFile(self._name_table)
         return Strings(self._name_table.whole("a section"), self._source)
 
     @cached_property

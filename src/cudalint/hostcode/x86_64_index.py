@@ -33,10 +33,11 @@ class ReferenceIndex:
         # Whether an address is one of these, or among the few that end in the same bits.
         self._may_matter = np.zeros(_SIEVE_SIZE, bool)
         self._may_matter[np.array(ends, np.int64) % _SIEVE_SIZE] = True
+        self._lowest, self._span = min(ends, default=0), max(ends, default=0) - min(ends, default=0)
         found = in_parallel(
             lambda piece: self._in(code.read_piece(piece), piece), pieces, _COST * sum(map(len, pieces))
         )
-        self._entries = np.concatenate(found)
+        self._entries = _joined(found)
         """Sorted. Each has the low half of the address that a distance leads to, above where in the code it lies."""
         self._entries.sort()
 
@@ -46,6 +47,7 @@ class ReferenceIndex:
         word_after: NDArray[np.uint32] = np.ndarray((count,), "<u4", code, offset=min(1, count), strides=(1,))
         ends = word_after[opcodes] + opcodes.astype(np.uint32) + np.uint32((piece.start + 5) & _LOW_HALF)
         kept = np.flatnonzero(self._may_matter.take(ends & np.uint32(_SIEVE_SIZE - 1)))
+        kept = kept[ends[kept] - np.uint32(self._lowest & _LOW_HALF) <= min(self._span, _LOW_HALF)]
         fields = (opcodes[kept] + (piece.start + 1 - self._start)).astype(np.uint64)
         entries: NDArray[np.uint64] = ends[kept].astype(np.uint64) << np.uint64(32) | fields
         return entries
@@ -61,3 +63,14 @@ class ReferenceIndex:
             section = space.section_at(target)
             start = max(target - references.SHORT_JUMP_REACH, section.address if section else target)
             yield from references.short_jumps(space.read(start, 2 * references.SHORT_JUMP_REACH + 1), start, target)
+
+
+def _joined(parts: list[NDArray[np.uint64]]) -> NDArray[np.uint64]:
+    """Empties the list as it goes, so that the entries are never held twice."""
+    whole = np.empty(sum(map(len, parts)), np.uint64)
+    filled = 0
+    while parts:
+        part = parts.pop()
+        whole[filled : filled + len(part)] = part
+        filled += len(part)
+    return whole

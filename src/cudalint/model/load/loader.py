@@ -6,6 +6,7 @@ scope as it then is, and next its own dependencies; RTLD_GLOBAL then adds these 
 """
 
 import os
+from array import array
 from collections import deque
 from collections.abc import Iterator, Sequence
 from copy import copy
@@ -262,7 +263,7 @@ def contested(module: Module, other: Module) -> dict[int, Definition]:
 def _winners_among(module: Module, earlier: tuple[Module, ...]) -> tuple[Module, ...]:
     """Once the first has won what they all define, the others need no look."""
     winners = []
-    undecided = dict(current_run().once(_own_and_used, module))
+    undecided = dict(zip(*current_run().once(_own_and_used, module), strict=True)) if earlier else {}
     for other in earlier:
         if not other.dynamic.hash_set.isdisjoint(undecided.values()):
             won = undecided.keys() & contested(module, other)
@@ -276,11 +277,12 @@ def _won_by(module: Module, rivals: tuple[Module, ...]) -> dict[int, Definition]
     return {number: winning for other in reversed(rivals) for number, winning in contested(module, other).items()}
 
 
-def _own_and_used(module: Module) -> dict[int, int]:
-    """The hash of each symbol that it may define, and reaches through the loader, by the symbol's number."""
+def _own_and_used(module: Module) -> tuple[Sequence[int], Sequence[int]]:
+    """The numbers and hashes of the symbols that it may define, and reaches through the loader."""
     dynamic = module.dynamic
-    pairs = () if dynamic.symbolic else zip(*dynamic.hashes, strict=True)
-    return {number: hash for number, hash in pairs if number in dynamic.got_entries_by_symbol}
+    numbers, hashes = ((), ()) if dynamic.symbolic else dynamic.hashes
+    is_used = list(map(dynamic.got_entries_by_symbol.__contains__, numbers)) if numbers else []
+    return array("I", compress(numbers, is_used)), array("I", compress(hashes, is_used))
 
 
 def _share_a_hash(module: Module, other: Module) -> bool:
@@ -289,8 +291,9 @@ def _share_a_hash(module: Module, other: Module) -> bool:
 
 def _find_contested(module: Module, other: Module) -> dict[int, Definition]:
     """Comparing hashes spares decoding every name."""
-    dynamic, own = module.dynamic, current_run().once(_own_and_used, module)
-    used = compress(own, map(other.dynamic.hash_set.__contains__, own.values()))
+    dynamic = module.dynamic
+    numbers, hashes = current_run().once(_own_and_used, module)
+    used = compress(numbers, map(other.dynamic.hash_set.__contains__, hashes))
     won = {}
     for number, symbol in dynamic.symbols.pick(used).items():
         is_open = symbol.defined and not symbol.visibility and symbol.binding != elf.STB_LOCAL
