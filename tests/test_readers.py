@@ -364,11 +364,19 @@ def test_empty_kernels_and_used_variables(make, toolkit, archs, flags):
         assert used - {"idle_constant"} == VARIABLES - {"idle_constant", "idle_global"}, image.target
 
 
-def test_host_code_that_cannot_be_followed_does_not_pass_as_clean(make):
+def test_registrations_are_read_in_the_large_code_model(make):
+    """Its wrapper lies at the end of `.data`, which the compiler's start-up code names too."""
     folder = make(
         f"nvcc {UNHIDE} {PIC},-O2,-mcmodel=large -c k.cu && g++ -shared k.o -lcudart_static -o libk.so", SOURCES
     )
-    assert len(read(folder / "k.o").kernels) == len(read(folder / "libk.so").kernels) == KERNEL_COUNT
+    assert len(read(folder / "k.o").kernels) == KERNEL_COUNT
+    assert [len(fatbin.registration.kernels) for fatbin in read(folder / "libk.so").fatbins] == [KERNEL_COUNT]
+
+
+def test_host_code_that_cannot_be_followed_does_not_pass_as_clean(make):
+    link = "objcopy -R .init_array k.o && g++ -shared k.o -lcudart_static -o libk.so"
+    folder = make(f"nvcc {UNHIDE} {PIC} -c k.cu && {link}", SOURCES)
+    assert len(read(folder / "libk.so").kernels) == KERNEL_COUNT
     report = cudalint.check(folder / "libk.so")
     assert report.ok
     assert ["cannot follow how it registers" in skipped.reason for skipped in report.skipped] == [True]
