@@ -30,10 +30,11 @@ class ReferenceIndex:
         self._start = pieces[0].start
         got_entries = [at for at in space.got_entries if not space.is_jump_slot(at)]
         ends = [*space.functions_between(0, 1 << 63), *code.plt, *references.instruction_ends(got_entries)]
+        addresses = np.array(ends, np.int64)
         # Whether an address is one of these, or among the few that end in the same bits.
         self._may_matter = np.zeros(_SIEVE_SIZE, bool)
-        self._may_matter[np.array(ends, np.int64) % _SIEVE_SIZE] = True
-        self._lowest, self._span = min(ends, default=0), max(ends, default=0) - min(ends, default=0)
+        self._may_matter[addresses % _SIEVE_SIZE] = True
+        self._lowest, self._span = (int(addresses.min()), int(np.ptp(addresses))) if ends else (0, 0)
         found = in_parallel(
             lambda piece: self._in(code.read_piece(piece), piece), pieces, _COST * sum(map(len, pieces))
         )
