@@ -70,5 +70,7 @@ def run() -> NoReturn:
             sys.excepthook(*sys.exc_info())
             print("cudalint: error: this is a bug in cudalint; the check did not finish", file=sys.stderr)
         code = 2
-    gc.freeze()  # Spares the collections that Python runs as it shuts down.
-    sys.exit(code)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(code)  # All is written and closed, and Python's own shutdown would only free memory.

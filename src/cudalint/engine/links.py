@@ -2,20 +2,27 @@
 
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Archive, Binary, Module, ObjectFile
 from cudalint.config.settings import Settings
 from cudalint.engine.workspace import Workspace
 from cudalint.formats.build_files import build_root_of
 from cudalint.model.groups import Group
-from cudalint.model.link.linker import Input, Link
 from cudalint.model.scene import Scene
 from cudalint.results.findings import Diagnosis, Skipped
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 
 def links_of(named: Sequence[Binary], settings: Settings) -> list[Link]:
     linkable = [binary for binary in named if isinstance(binary, ObjectFile | Archive)]
-    if settings.separate or not linkable:
+    if not linkable:
+        return []
+    from cudalint.model.link.linker import Input, Link
+
+    if settings.separate:
         return [Link([Input(binary)]) for binary in linkable]
     libraries = [binary for binary in named if isinstance(binary, Module) and not binary.is_executable]
     return [Link([Input(binary) for binary in (*linkable, *libraries)])]

@@ -63,7 +63,7 @@ class StaticRuntime:
             return {}
         table, reach = self._code.space.elf.symbols, range(self._entry - _API_BYTES, self._entry + _API_BYTES)
         near = table.names(number for number in table.numbers_of_kind(elf.STT_FUNC) if table.values[number] in reach)
-        return dict(sorted((table.values[number], name) for number, name in near.items()))
+        return dict(sorted(zip(map(table.values.__getitem__, near), near.values(), strict=True)))
 
     def _span_of_symbols(self) -> range:
         """From its first private function to its last, with nothing foreign between."""

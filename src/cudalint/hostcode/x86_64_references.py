@@ -1,6 +1,7 @@
 """The addresses that x86-64 code names. One instruction holds a whole address, or the distance to it."""
 
 import re
+import struct
 from array import array
 from collections.abc import Iterable, Iterator, Set
 from itertools import accumulate, compress, islice, repeat
@@ -122,7 +123,7 @@ def _by_upper_bytes(code: bytes, address: int, target: int) -> Iterator[int]:
     starts = list(range(first, first + 256 * len(uppers), 256))
     starts[:2] = (max(0, start) for start in starts[:2])
     ends = range(first + 256 + 8, first + 256 * (len(uppers) + 1) + 8, 256)
-    needles = re.findall(rb"(?s)(...).", array("i", uppers).tobytes())
+    needles = struct.unpack("3sx" * len(uppers), array("i", uppers))
     found = map(find, repeat(code), needles, starts, ends)
     for needle, start, end in compress(zip(needles, starts, ends, strict=False), map((0).__le__, found)):
         for at in occurrences(code, needle, max(start, 1), end):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Binary, Fatbin, Module
 from cudalint.config.settings import Settings
@@ -10,15 +11,20 @@ from cudalint.model.driver.coverage import Coverage, coverage
 from cudalint.model.driver.images import Outcome, choose
 from cudalint.model.groups import Group
 from cudalint.model.installed.environment import Environment, Installed, environments_of
-from cudalint.model.link import device_symbol_gaps
-from cudalint.model.link.linker import Link
 from cudalint.model.load import providers
 from cudalint.model.load.loader import Process
-from cudalint.model.runtime import device_links
 from cudalint.model.runtime.program import Program, programs_of
+
+if TYPE_CHECKING:
+    from cudalint.model.link.device_symbol_gaps import Gap
+    from cudalint.model.link.linker import Link
+    from cudalint.model.runtime.device_links import Fault
 
 
 class Scene:
+    is_build_step = False
+    """Whether it stands for one failed command of a build."""
+
     def __init__(
         self,
         settings: Settings,
@@ -129,11 +135,15 @@ class Scene:
         return list(dict.fromkeys((*self.with_device_code, *self.dependencies)))
 
     @cached_property
-    def device_link_faults(self) -> list[tuple[Program, device_links.Fault]]:
-        return [(program, fault) for program in self.programs for fault in device_links.faults(program)]
+    def device_link_faults(self) -> list[tuple[Program, Fault]]:
+        from cudalint.model.runtime.device_links import faults
+
+        return [(program, fault) for program in self.programs for fault in faults(program)]
 
     @cached_property
-    def device_symbol_gaps(self) -> list[device_symbol_gaps.Gap]:
+    def device_symbol_gaps(self) -> list[Gap]:
+        from cudalint.model.link import device_symbol_gaps
+
         gaps = [gap for link in self.links for gap in device_symbol_gaps.in_link(link)]
         for module in self.depended_on:
             if isinstance(module, Module):

@@ -6,6 +6,8 @@ Folders, version numbers, auditwheel's hashes and nvcc's per-build ids all chang
 import re
 from typing import NamedTuple
 
+from stringzilla import sha256  # It is loaded anyway, and hashlib would bring OpenSSL.
+
 from cudalint.results.findings import Finding, Severity
 from cudalint.support.patterns import path_parts, split_member
 
@@ -45,11 +47,10 @@ def identity(finding: Finding) -> BaselineEntry:
 
 def fingerprint(entry: BaselineEntry, occurrence: int = 0) -> str:
     """`occurrence` tells apart equal findings in files of one name, such as a debug and a release build."""
-    from hashlib import sha256
-
     groups = ((entry.rule, str(occurrence)), entry.files, entry.subjects, entry.symbols)
     text = "\0\0".join("\0".join(group) for group in groups)
-    return sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
+    digest: bytes = sha256(text.encode(errors="backslashreplace"))
+    return digest.hex()[:32]
 
 
 def stable_file_name(path: str) -> str:

@@ -1,12 +1,15 @@
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Binary, Module
 from cudalint.binary.fatbin import Copy
 from cudalint.formats import elf
-from cudalint.model.link.linker import Link
 from cudalint.model.runtime.kernel_code import Pair, compare
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 
 def check(scene: Scene) -> Iterator[Match]:

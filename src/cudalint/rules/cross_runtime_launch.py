@@ -1,13 +1,15 @@
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Module, ObjectFile
-from cudalint.model.link.borrowing import foreign_uses
-from cudalint.model.link.linker import Link
 from cudalint.model.link.outputs import libraries_of_outputs
 from cudalint.model.runtime.borrowing import ForeignUse
 from cudalint.model.runtime.program import Program
 from cudalint.model.scene import Scene
 from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match, runtime_of
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 _INVALID_SYMBOL = 13
 
@@ -32,6 +34,8 @@ def check(scene: Scene) -> Iterator[Match]:
 
 
 def _to_come(link: Link, program: Program, library: Module) -> Iterator[Match]:
+    from cudalint.model.link.borrowing import foreign_uses
+
     groups: dict[tuple[ObjectFile, str], list[str]] = {}
     for file, use in foreign_uses(link, program, library):
         groups.setdefault((file, _case(use)), []).append(use.name)

@@ -1,13 +1,16 @@
 from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Binary
 from cudalint.binary.fatbin import is_device_runtime, source_file_of
 from cudalint.binary.host_file import WRAPPER_SYMBOL
-from cudalint.model.link.linker import Link
 from cudalint.model.load import providers
 from cudalint.model.load.unresolved import unresolved
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 
 def check(scene: Scene) -> Iterator[Match]:

@@ -1,13 +1,16 @@
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Module
 from cudalint.binary.fatbin import Copy
-from cudalint.model.link.linker import Link
 from cudalint.model.runtime.collisions import Collision
 from cudalint.model.runtime.kernel_code import compare
 from cudalint.model.runtime.program import Program
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match, runtime_of
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 _FAILURES = ("not-a-kernel", "two-runtimes")
 _WORST_FIRST = (*_FAILURES, "different-code", "no-call", "same-code")

@@ -1,14 +1,17 @@
 """Proves that two sides of a launch give a kernel's parameter different sizes."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Fatbin
 from cudalint.model.launch import argument_sizes
 from cudalint.model.launch.argument_sizes import Difference
 from cudalint.model.launch.subjects import own_files
-from cudalint.model.link.linker import Link
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match, Place
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 _PICKED = "the kernel is launched on both; a library may use it on only one"
 

@@ -1,14 +1,17 @@
 import os
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Binary
 from cudalint.binary.fatbin import source_file_of
 from cudalint.binary.host_file import OFFLOADING_SECTION, REGISTER_LINKED
-from cudalint.model.link.linker import Link
 from cudalint.model.load import providers
 from cudalint.model.load.unresolved import unresolved
 from cudalint.model.scene import Scene
 from cudalint.rules.match import MISSING_KERNEL_ERRORS, Match
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 
 def check(scene: Scene) -> Iterator[Match]:

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cudalint.binary import Archive, Binary, Module, ObjectFile, open_binary
 from cudalint.engine.builders import architectures, marks
 from cudalint.engine.builders.architectures import Architecture
 from cudalint.engine.builders.targets import objects_in, target_at, target_of
-from cudalint.model.link.linker import Link
 from cudalint.model.scene import Scene
 from cudalint.rules.match import Match
 from cudalint.support.context import current_run
 from cudalint.support.errors import InputError
 from cudalint.support.patterns import path_parts, split_member
 from cudalint.support.phrases import listed
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 _CMAKE_CUDA_SETTING = re.compile(r"CUDA_[A-Z]|:CUDA>")
 

@@ -54,6 +54,8 @@ class Located(NamedTuple):
 
 
 class StepScene(Scene):
+    is_build_step = True
+
     def __init__(self, of_link: Scene, surroundings: Surroundings, logged: Logged) -> None:
         """`of_link` has one link, or none for a compilation and where the log has no command."""
         # A framework's libraries take part in the link, but are too large to be searched for faults of their own.

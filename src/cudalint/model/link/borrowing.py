@@ -1,12 +1,15 @@
 """The kernels and device variables that a link's objects take from a shared library with another runtime."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Module, ObjectFile
 from cudalint.formats import elf
-from cudalint.model.link.linker import Link
 from cudalint.model.runtime.borrowing import ForeignUse
 from cudalint.model.runtime.program import Program
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 _CALL_RELOCATIONS = {elf.EM_X86_64: (4,), elf.EM_AARCH64: (282, 283)}
 _LAUNCH = "__cudaPushCallConfiguration"

@@ -1,11 +1,14 @@
 """The programs and libraries that link commands will make."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Module
-from cudalint.model.link.linker import Link
 from cudalint.model.runtime.program import Program
 from cudalint.model.scene import Scene
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 
 def libraries_of_outputs(scene: Scene) -> Iterator[tuple[Link, Program, Module]]:

@@ -1,12 +1,15 @@
 """The symbols that a module imports and that nothing defines."""
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from cudalint.binary import Module
 from cudalint.formats import elf
-from cudalint.model.link.linker import Link
 from cudalint.model.load.loader import Process
 from cudalint.support.context import current_run
+
+if TYPE_CHECKING:
+    from cudalint.model.link.linker import Link
 
 
 def unresolved(
