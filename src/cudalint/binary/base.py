@@ -5,6 +5,7 @@ from functools import cached_property
 
 from cudalint.binary.fatbin import Fatbin
 from cudalint.formats.device_code import Toolkit
+from cudalint.formats.fatbin import Container
 from cudalint.formats.source import Source
 from cudalint.support import limits
 
@@ -40,13 +41,18 @@ class Binary:
         return ()
 
     @cached_property
-    def embedded(self) -> list[Fatbin]:
-        """That code. Finding it means reading all its data, so it is not among `fatbins`."""
-        from cudalint.binary.embedded import embedded_fatbins
+    def containers_in_data(self) -> list[Container]:
+        """Finding them means reading all its data."""
+        from cudalint.binary.embedded import embedded_containers
 
+        return embedded_containers(self.source, self._data_regions())
+
+    @cached_property
+    def embedded(self) -> list[Fatbin]:
+        """The code that it loads by itself. It is costly to find, and so not among `fatbins`."""
         registered = {fatbin.container.offset for fatbin in self.fatbins}
-        found = embedded_fatbins(self.source, self._data_regions())
-        return self._within_limits([fatbin for fatbin in found if fatbin.container.offset not in registered])
+        found = (container for container in self.containers_in_data if container.offset not in registered)
+        return self._within_limits([Fatbin(self.source, container, "embedded") for container in found])
 
     def _within_limits(self, fatbins: list[Fatbin]) -> list[Fatbin]:
         # An image that shares a stream is reached by unpacking that stream.

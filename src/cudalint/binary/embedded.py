@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 
 from cudalint.binary.device_file import lone_container
-from cudalint.binary.fatbin import Fatbin
 from cudalint.formats import elf, ptx
 from cudalint.formats.cubin import Cubin
 from cudalint.formats.fatbin import MAGIC, Container, read_container
@@ -20,10 +19,9 @@ _MARKS = (MAGIC, _CUBIN_MAGIC, _PTX_MARK)
 _FIRST_STEP, _LONGEST_STEP = 4096, 256 * 1024
 
 
-def embedded_fatbins(source: Source, regions: Iterable[tuple[int, int]]) -> list[Fatbin]:
+def embedded_containers(source: Source, regions: Iterable[tuple[int, int]]) -> list[Container]:
     """Each fatbin, cubin and PTX module in these runs of bytes, given by offset and size."""
-    found = [container for start, size in regions for container in _containers(source, start, start + size)]
-    return [Fatbin(source, container, "embedded") for container in found]
+    return [container for start, size in regions for container in _containers(source, start, start + size)]
 
 
 def _containers(source: Source, position: int, end: int) -> Iterator[Container]:

@@ -55,8 +55,7 @@ def is_private(name: str) -> bool:
     return "_INTERNAL_" in name or "_GLOBAL__N_" in name
 
 
-def _read_code(source: Source, image: Image) -> DeviceCode:
-    contents = payload.payload(source, image)
+def _code_in(contents: Source, image: Image) -> DeviceCode:
     if image.kind == "cubin":
         return cubin.Cubin(contents)
     from cudalint.formats.ptx import Ptx
@@ -118,7 +117,11 @@ class Fatbin:
         return max(self.readable_images, key=lambda image: (image.kind == "cubin", image.arch), default=None)
 
     def code(self, image: Image) -> DeviceCode:
-        return current_run().recent((self.source, image), lambda: _read_code(self.source, image))
+        return current_run().recent((self.source, image), lambda: _code_in(payload.payload(self.source, image), image))
+
+    def borrowed_code(self, image: Image) -> DeviceCode:
+        """For going through many images: it is quicker to get, but valid only until the next."""
+        return _code_in(payload.borrowed_payload(self.source, image), image) if _streams(image) else self.code(image)
 
     def kernels_in(self, image: Image) -> frozenset[str]:
         if image not in self._kernels:

@@ -1,7 +1,7 @@
 """An object in a format that cudalint does not take apart: Windows' COFF, or LLVM's bitcode."""
 
 from cudalint.binary.base import Binary
-from cudalint.binary.embedded import embedded_fatbins
+from cudalint.binary.embedded import embedded_containers
 from cudalint.binary.fatbin import Fatbin
 from cudalint.binary.pe import WINDOWS_LIMIT
 
@@ -10,8 +10,8 @@ class CoffObject(Binary):
     kind = "object"
 
     def _find_fatbins(self) -> list[Fatbin]:
-        found = embedded_fatbins(self.source, [(0, self.source.size)])
-        return [Fatbin(self.source, fatbin.container) for fatbin in found]
+        containers = embedded_containers(self.source, [(0, self.source.size)])
+        return [Fatbin(self.source, container) for container in containers]
 
     @property
     def limits(self) -> str:

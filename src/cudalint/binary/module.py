@@ -17,6 +17,7 @@ from cudalint.formats.dynamic import Dynamic
 from cudalint.formats.source import text
 from cudalint.hostcode.address_space import LinkedSpace
 from cudalint.hostcode.instructions import CALL
+from cudalint.support.context import current_run
 from cudalint.support.patterns import path_parts
 
 if TYPE_CHECKING:
@@ -159,7 +160,7 @@ class Module(HostFile):
             return self.has_device_code
         from cudalint.hostcode.stubs import may_be_stub
 
-        return may_be_stub(self.code, function)
+        return current_run().once(may_be_stub, self.code, function)
 
     def kernels_reached_from(self, functions: Iterable[int]) -> dict[int, set[Copy]]:
         """For each of these that names any: the kernels whose stubs it names, itself or through other functions."""

@@ -5,21 +5,19 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from cudalint import cuda
 from cudalint.binary import Binary
 from cudalint.config.settings import Settings
 from cudalint.engine.links import judge_unfinished_links, links_of
 from cudalint.engine.loading import processes_of
 from cudalint.engine.not_checked import checked_file, limits_of
 from cudalint.engine.package_table import package_table
-from cudalint.engine.running import run_rules, selected_checks
+from cudalint.engine.reading_ahead import read_ahead
+from cudalint.engine.running import run_rules
 from cudalint.engine.source_lines import add_source_lines
-from cudalint.engine.workspace import Workspace, read_ahead
+from cudalint.engine.workspace import Workspace
 from cudalint.inputs import discover
 from cudalint.inputs.records import InputFile, Inputs
 from cudalint.model.groups import Group
-from cudalint.model.installed.loads import loads_of
-from cudalint.model.installed.symbol_faults import faults_of
 from cudalint.model.scene import Scene
 from cudalint.results.findings import Analysis, Skipped
 from cudalint.support.context import current_run
@@ -57,7 +55,7 @@ def analyse_failures(failures: Sequence[Failure]) -> Causes:
 def _judge(workspace: Workspace, build: Callable[[], tuple[Scene, list[Skipped]]]) -> Analysis:
     def attempt() -> Analysis:
         scene, skipped = build()
-        read_ahead(scene.binaries, meanwhile=partial(_prepare, scene))
+        read_ahead(scene)
         diagnoses = run_rules(scene)
         failing_links, unjudged_links = judge_unfinished_links(scene, workspace, diagnoses)
         checked = [checked_file(scene, binary) for binary in scene.binaries]
@@ -86,15 +84,6 @@ def _without_bad_files[Result](workspace: Workspace, attempt: Callable[[], Resul
             workspace.drop(error)
         else:
             return result
-
-
-def _prepare(scene: Scene) -> None:
-    """What the rules will need, and that needs nothing of the device code."""
-    scene.bind_symbols()
-    if "undefined-symbol" in selected_checks(scene):
-        for load in loads_of(scene):
-            faults_of(scene, load)
-    cuda.known_gpus()
 
 
 def _file_scene(inputs: Inputs, workspace: Workspace, settings: Settings) -> Scene:

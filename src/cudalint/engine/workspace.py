@@ -1,10 +1,7 @@
 """The files of one run: each is opened once, and one that cannot be read is set aside."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from operator import call
-from typing import Any
+from collections.abc import Mapping
 
 from cudalint.binary import DEVICE_FILES, Archive, Binary, Module, open_binary
 from cudalint.formats.detect import HEAD_BYTES
@@ -13,7 +10,6 @@ from cudalint.inputs.records import InputFile
 from cudalint.inputs.walk import unlike_its_name
 from cudalint.results.findings import Skipped
 from cudalint.support.errors import ForeignFileError, InputError, NotABinaryError
-from cudalint.support.parallel import in_parallel
 
 
 class Workspace:
@@ -113,20 +109,3 @@ def _validate(binary: Binary) -> None:
         _ = binary.dynamic.needed, binary.dynamic.imports
     if binary.kind in DEVICE_FILES and (damaged := [fatbin for fatbin in fatbins if fatbin.damage]):
         raise binary.source.error(damaged[0].damage)
-
-
-def read_ahead(binaries: Sequence[Binary], meanwhile: Callable[[], object] = lambda: None) -> None:
-    """Gather, on all cores, the costly facts that every check needs."""
-    for binary in binaries:
-        binary.is_read = True
-    size = sum(binary.source.size for binary in binaries if binary.fatbins) // 2
-    fatbins = [fatbin for binary in binaries for fatbin in binary.fatbins]
-    modules = [binary for binary in binaries if isinstance(binary, Module)]
-    pieces = [(module, piece) for module in modules for piece in module.launching_code]
-    jobs: list[Callable[[], Any]] = [fatbin.costly_facts for fatbin in fatbins]
-    jobs += [partial(module.null_launchers_in, piece) for module, piece in pieces]
-    results = iter(in_parallel(call, jobs, size, meanwhile))
-    for fatbin in fatbins:
-        fatbin.adopt(next(results))
-    for module, piece in pieces:
-        module.known_null_launchers[piece] = next(results)

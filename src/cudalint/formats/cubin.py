@@ -9,7 +9,7 @@ from itertools import islice
 from cudalint.formats import attributes, elf, sass
 from cudalint.formats.device_code import Habits, IdleBody, Resources, Toolkit, Variable, idle_body
 from cudalint.formats.sass_flow import Instructions
-from cudalint.formats.scanning import find, occurrences
+from cudalint.formats.scanning import count, find, occurrences
 from cudalint.formats.source import Source, text
 from cudalint.support.graphs import has_cycle
 
@@ -84,21 +84,37 @@ def absent_from_start(pieces: Iterable[bytes], functions: Set[str]) -> Set[str]:
 
 def digest_from_start(pieces: Iterable[bytes]) -> attributes.Digest:
     """The kernels' attributes lie after the names and symbols, and before the code. Each has one parameter bank."""
-    read, kernels, names_end = bytearray(), 0, 0
-    banks: list[int] = []
+    bank, registers = attributes.PARAMETER_BANK_RECORD, attributes.REGISTERS_RECORD
+    read = bytearray()
+    kernels = banks = banks_end = 0
+    in_names, in_records = True, False
+
+    def in_last_piece(needle: bytes) -> tuple[bytearray, bytes, int]:
+        return read, needle, max(0, known - len(needle) + 1)
+
     for piece in pieces:
-        start = max(0, len(read) - len(_FIRST_NAME) + 1)
+        if not in_records:  # The names are five sixths of it, and keeping them would double the time.
+            del read[:-_LONGEST_ATTRIBUTES]
+        known = len(read) or elf.HEADER_BYTES + len(_FIRST_NAME)
         read += piece
-        if not names_end and (end := find(read, _FIRST_NAME, max(start, elf.HEADER_BYTES + 1), len(read))) > 0:
-            names_end, kernels = end, len(list(occurrences(read, _PARAMETER_SECTION, 0, end)))
-        banks += occurrences(read, attributes.PARAMETER_BANK_RECORD, max(start, banks[-1] + 1 if banks else 0))
-        # The last kernel's other attributes may follow its bank.
-        if names_end and len(banks) >= kernels and len(read) > max(banks, default=0) + _LONGEST_ATTRIBUTES:
+        if in_names:
+            names_end = find(*in_last_piece(_FIRST_NAME), len(read))
+            in_names = names_end < 0
+            kernels += count(*in_last_piece(_PARAMETER_SECTION), len(read) if in_names else names_end)
+        if more := count(*in_last_piece(bank), len(read)):
+            banks, banks_end = banks + more, read.rindex(bank) + _LONGEST_ATTRIBUTES  # Its other records may follow.
+        in_records = in_records or banks > 0 or find(*in_last_piece(registers), len(read)) >= 0
+        if not in_names and banks >= kernels and len(read) > banks_end:
             break
-    first = max(0, find(read, attributes.REGISTERS_RECORD, names_end, len(read)))
-    records = bytes(memoryview(read)[first : max(banks, default=0) + _LONGEST_ATTRIBUTES])
-    # The section for the whole cubin comes before those of its kernels.
-    return attributes.digest(records[: max(0, banks[0] - first) if banks else None], records)
+    records = bytes(read[max(0, find(read, registers, 0, len(read))) : banks_end])
+    # The section for the whole cubin comes before those of its kernels. A symbol may look like either record.
+    first_bank = records.find(bank, records.rfind(registers) + 1)
+    return attributes.digest(records[:first_bank], records)
+
+
+def _is_import(symbol: elf.Symbol) -> bool:
+    """An `extern __shared__` array is undefined too, but needs no definition."""
+    return not symbol.defined and symbol.binding == elf.STB_GLOBAL and symbol.other & _SPACE != _SHARED_SPACE
 
 
 class Cubin:
@@ -150,12 +166,15 @@ class Cubin:
     def kernels(self) -> dict[str, elf.Symbol]:
         return {name: symbol for name, symbol in self._functions.items() if symbol.other & ENTRY_POINT}
 
-    def kernel_names(self) -> frozenset[str]:
-        """Those of `kernels`, without decoding the other functions."""
+    @cached_property
+    def _kernel_numbers(self) -> list[int]:
         table = self.elf.symbols
         functions = [number for number in table.numbers_of_kind(elf.STT_FUNC) if table.section_numbers[number]]
         self.elf.require_apart(sum(map(table.sizes.__getitem__, functions)), "functions")
-        return frozenset(table.names(number for number in functions if table.others[number] & ENTRY_POINT).values())
+        return [number for number in functions if table.others[number] & ENTRY_POINT]
+
+    def kernel_names(self) -> frozenset[str]:
+        return frozenset(self.elf.symbols.names(self._kernel_numbers).values())
 
     @cached_property
     def _variables(self) -> dict[str, elf.Symbol]:
@@ -188,12 +207,8 @@ class Cubin:
 
     @cached_property
     def undefined(self) -> dict[str, bool]:
-        # An `extern __shared__` array is undefined too, but needs no definition.
-        return {
-            symbol.name: symbol.kind == elf.STT_FUNC
-            for symbol in self.elf.symbols.undefined.values()
-            if symbol.binding == elf.STB_GLOBAL and symbol.other & _SPACE != _SHARED_SPACE
-        }
+        imports = filter(_is_import, self.elf.symbols.undefined.values())
+        return {symbol.name: symbol.kind == elf.STT_FUNC for symbol in imports}
 
     def call_graph(self) -> dict[str, set[str]]:
         return {name: self._references(name) for name in (*self._functions, *self._variables)}
@@ -283,23 +298,39 @@ class Cubin:
 
     @property
     def idle_kernels(self) -> dict[str, IdleBody]:
-        short = [symbol for symbol in self.kernels.values() if 0 < symbol.size <= sass.LONGEST_IDLE_KERNEL]
-        return {symbol.name: body for symbol in short if (body := self._idle_body(symbol))}
+        sizes = self.elf.symbols.sizes
+        short = (number for number in self._kernel_numbers if 0 < sizes[number] <= sass.LONGEST_IDLE_KERNEL)
+        bodies = {number: body for number in short if (body := self._idle_body(number))}
+        return {name: bodies[number] for number, name in self.elf.symbols.names(bodies).items()}
 
-    def _idle_body(self, kernel: elf.Symbol) -> IdleBody | None:
-        section = self.elf.contents(self.elf[kernel.section])
+    def _idle_body(self, number: int) -> IdleBody | None:
+        holder = self.elf.symbols.section_of(number)
+        section = self.elf.contents(self.elf[holder])
         code = section.peek(0, sass.LONGEST_IDLE_KERNEL)
         effects = sass.effects_if_idle(code, self.arch) if section.size == len(code) else None
         if effects is None:
             return None
-        told = self.attributes_of(kernel.name)
-        called = {self._symbol_names.get(number, "") for number in elf.words("I", told.get(attributes.EXTERNALS, b""))}
-        called |= self._references(kernel.name) & {*self._functions, *self.undefined} - {kernel.name}
+        records = self._attribute_sections.get(holder)
+        told = dict(attributes.records(self.elf.data(self.elf[records]) if records else b""))
+        called = self._called_by(number, told) if effects.calls else set()
         if effects.calls and not (called and called <= {"vprintf", "__assertfail"}):
             return None
         start, size = (*elf.words("H", told.get(attributes.PARAMETER_BANK, b"")[4:]), 0, 0)[:2]
         ignores = size > 0 and not sass.reads_constants(code, self.arch, range(start, start + size))
-        return idle_body(called if effects.calls else (), effects.traps, ignores)
+        return idle_body(called, effects.traps, ignores)
+
+    @cached_property
+    def _attribute_sections(self) -> dict[int, int]:
+        """By the code section that each describes. This spares decoding the long names of them all."""
+        infos = self.elf.section_infos
+        return {infos[number]: number for number in self.elf.numbers_of_type(_SHT_ATTRIBUTES)}
+
+    def _called_by(self, kernel: int, told: dict[int, bytes]) -> set[str]:
+        table = self.elf.symbols
+        relocated = (relocation.symbol for relocation in self.elf.relocations_for(table.section_of(kernel)))
+        named = table.pick(number for number in relocated if number != kernel).values()
+        called = {symbol.name for symbol in named if symbol.kind == elf.STT_FUNC or _is_import(symbol)}
+        return called.union(table.names(elf.words("I", told.get(attributes.EXTERNALS, b""))).values())
 
     def portable_body(self, kernel: str) -> bytes:
         return sass.without_constant_offsets(self._contents(self.kernels[kernel]), self.arch)

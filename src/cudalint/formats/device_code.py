@@ -77,6 +77,9 @@ class DeviceCode(Protocol):
     @property
     def kernels(self) -> Collection[str]: ...
 
+    def kernel_names(self) -> frozenset[str]:
+        """The same, where nothing more will be asked of them."""
+
     @property
     def variables(self) -> Mapping[str, Variable]:
         """Its `__device__` and `__constant__` variables."""

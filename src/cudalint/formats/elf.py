@@ -363,8 +363,16 @@ class Elf:
     def name_of(self, section: Section) -> str:
         return self.section_names[section.name_offset]
 
+    @cached_property
+    def section_infos(self) -> array[int]:
+        """For many types of section, the number of the one that it is about."""
+        return words("I", self.section_table)[11::16]
+
+    def numbers_of_type(self, type: int) -> list[int]:
+        return positions(self._types, type)
+
     def sections_of_type(self, type: int) -> list[Section]:
-        return [self[number] for number in positions(self._types, type)]
+        return [self[number] for number in self.numbers_of_type(type)]
 
     def section_of_type(self, type: int) -> Section | None:
         return self[self._types.index(type)] if type in self._types else None

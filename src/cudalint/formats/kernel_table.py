@@ -14,7 +14,7 @@ from cudalint.formats.scanning import find
 
 _ATTRIBUTES, _SHARED, _PARAMETERS = b".nv.info.", b".nv.shared.", b".nv.constant0."
 _USER_CONSTANTS, _INITIALISED = b".nv.constant3\0", b".nv.global.init\0"
-_SECTION_WORDS, _NAME_WORD, _INFO_WORD = 16, 0, 11
+_SECTION_WORDS, _NAME_WORD = 16, 0
 _SECTION_LONGS, _OFFSET_LONG, _SIZE_LONG = 8, 3, 4
 _BANK, _DIMENSIONS = struct.Struct("<10xH"), struct.Struct("<4xIII")
 _BOUNDS_RECORDS = tuple(bytes([4, code, 12, 0]) for code in (attributes.MAX_THREADS, attributes.REQUIRED_THREADS))
@@ -41,7 +41,7 @@ class _Sections:
         words, longs = elf.words("I", file.section_table), elf.words("Q", file.section_table)
         self._read = file.source.read
         self.offsets, self.sizes = longs[_OFFSET_LONG::_SECTION_LONGS], longs[_SIZE_LONG::_SECTION_LONGS]
-        self.infos = words[_INFO_WORD::_SECTION_WORDS]
+        self.infos = file.section_infos
         # By the number of the code section:
         self.attributes: dict[int, int] = {}
         self.shared_bytes: dict[int, int] = {}

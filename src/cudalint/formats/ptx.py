@@ -130,6 +130,9 @@ class Ptx:
     def kernels(self) -> set[str]:
         return set(self._definitions(b"entry"))
 
+    def kernel_names(self) -> frozenset[str]:
+        return frozenset(self.kernels)
+
     @property
     def kernel_sizes(self) -> dict[str, int]:
         """The bytes of text of each."""

@@ -5,6 +5,7 @@ the opcode in the top 12, and every fourth word holds scheduling hints.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from cudalint.formats.elf import words
@@ -40,6 +41,7 @@ class Effects(NamedTuple):
     calls: bool
 
 
+@lru_cache(maxsize=1024)  # The instances of a template have one stand-in.
 def effects_if_idle(code: bytes, arch: int) -> Effects | None:
     """None if it loads or stores anything but constants and its own stack."""
     if arch >= FIRST_WIDE_ARCH:
@@ -64,9 +66,13 @@ def reads_constants(code: bytes, arch: int, offsets: range) -> bool:
 
 def _with_offset_among(code: bytes, offsets: range) -> Iterator[int]:
     """The instructions whose sixth byte fits one of these offsets, at either scale. This spares decoding the rest."""
+    return occurrences(code[5 : len(code) - len(code) % 16 : 16].translate(_marking(offsets)), b"\1")
+
+
+@lru_cache(maxsize=256)
+def _marking(offsets: range) -> bytes:
     fitting = {offset >> shift & 0xFF for offset in offsets[:2048] for shift in (2, 3)}
-    marks = code[5 : len(code) - len(code) % 16 : 16].translate(bytes(byte in fitting for byte in range(256)))
-    return occurrences(marks, b"\1")
+    return bytes(byte in fitting for byte in range(256))
 
 
 def constant_operands(code: bytes, arch: int) -> Iterator[tuple[int, int, int | None]]:

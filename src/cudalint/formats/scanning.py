@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 import stringzilla
 
 find: Callable[[bytes | bytearray, bytes, int, int], int] = stringzilla.find
-"""Takes the data, the needle, a start and an end."""
+count: Callable[[bytes | bytearray, bytes, int, int], int] = stringzilla.count
+"""Each takes the data, the needle, a start and an end."""
 
 
 def occurrences(data: bytes | bytearray, needle: bytes, start: int = 0, end: int | None = None) -> Iterator[int]:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from cudalint.hostcode.code import HostCode
 
 _COST = 4  # For each byte, against unpacking one.
-_IS_OPCODE = bytes(byte in references.OPCODES for byte in range(256))
 _SIEVE_SIZE = 1 << 23
 _LOW_HALF = 0xFFFFFFFF
 
@@ -44,7 +43,7 @@ class ReferenceIndex:
 
     def _in(self, code: bytes, piece: range) -> NDArray[np.uint64]:
         count = max(0, min(len(piece), len(code) - 4))
-        opcodes = np.flatnonzero(np.frombuffer(code.translate(_IS_OPCODE), bool, count))
+        opcodes = _before_distances(np.frombuffer(code, np.uint8, count))
         word_after: NDArray[np.uint32] = np.ndarray((count,), "<u4", code, offset=min(1, count), strides=(1,))
         ends = word_after[opcodes] + opcodes.astype(np.uint32) + np.uint32((piece.start + 5) & _LOW_HALF)
         kept = np.flatnonzero(self._may_matter.take(ends & np.uint32(_SIEVE_SIZE - 1)))
@@ -64,6 +63,13 @@ class ReferenceIndex:
             section = space.section_at(target)
             start = max(target - references.SHORT_JUMP_REACH, section.address if section else target)
             yield from references.short_jumps(space.read(start, 2 * references.SHORT_JUMP_REACH + 1), start, target)
+
+
+def _before_distances(code: NDArray[np.uint8]) -> NDArray[np.intp]:
+    """Where a call, a jump or an operand [rip + distance] may be. The byte before the first is not known."""
+    is_branch = code & 0xF0 == 0x80
+    is_branch[1:] &= code[:-1] == 0x0F
+    return np.flatnonzero(is_branch | (code & 0xFE == 0xE8) | (code & 0xC7 == 0x05))
 
 
 def _joined(parts: list[NDArray[np.uint64]]) -> NDArray[np.uint64]:

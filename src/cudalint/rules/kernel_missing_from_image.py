@@ -11,8 +11,10 @@ from cudalint.support.parallel import in_parallel
 
 
 def check(scene: Scene) -> Iterator[Match]:
-    for binary in scene.depended_on:
-        fatbins = [u for u in binary.fatbins if u.registration.kernels and not u.is_device_runtime and not u.damage]
+    gpus = scene.settings.gpus
+    registering = {binary: list(filter(_registers_kernels, binary.fatbins)) for binary in scene.depended_on}
+    absent = _absent_by_gpu(scene, [fatbin for fatbins in registering.values() for fatbin in fatbins])
+    for binary, fatbins in registering.items():
         nowhere = {fatbin: fatbin.unmatched_kernels for fatbin in fatbins if fatbin.unmatched_kernels}
         if nowhere:
             launched = _launched(scene, binary, nowhere)
@@ -20,11 +22,16 @@ def check(scene: Scene) -> Iterator[Match]:
             place = (binary, "registers it, but has no code for it")
             yield Match("nowhere" if launched else "unused", [place], names, errors=(*MISSING_KERNEL_ERRORS, NOT_FOUND))
         yield from _never_instantiated(scene, binary)
-        lacking = {gpu: names for gpu in scene.settings.gpus if (names := _lacking(scene, fatbins, gpu))}
+        by_gpu = {gpu: [name for fatbin in fatbins for name in absent.get((fatbin, gpu), ())] for gpu in gpus}
+        lacking = {gpu: names for gpu, names in by_gpu.items() if names}
         if lacking:
             place = (binary, "has code for it only for other GPUs")
             names = {name for names in lacking.values() for name in names}
             yield Match("this-gpu", [place], names, map(str, lacking), errors=(*MISSING_KERNEL_ERRORS, NOT_FOUND))
+
+
+def _registers_kernels(fatbin: Fatbin) -> bool:
+    return bool(fatbin.registration.kernels) and not fatbin.is_device_runtime and not fatbin.damage
 
 
 def _never_instantiated(scene: Scene, binary: Binary) -> Iterator[Match]:
@@ -61,13 +68,19 @@ def _is_pruned(kernel: str) -> bool:
     return not kernel.startswith("_Z") and bool(gpus_named_in(kernel))
 
 
-def _lacking(scene: Scene, fatbins: list[Fatbin], gpu: Gpu) -> set[str]:
+def _absent_by_gpu(scene: Scene, fatbins: list[Fatbin]) -> dict[tuple[Fatbin, Gpu], frozenset[str]]:
+    """The kernels that the image which each GPU takes lacks, though another image has them."""
+
     def absent(chosen: tuple[Fatbin, Image]) -> frozenset[str]:
         fatbin, image = chosen
         return fatbin.absent_from(image, fatbin.registration.kernels.keys()) - fatbin.unmatched_kernels
 
-    outcomes = {fatbin: scene.outcome(fatbin, gpu) for fatbin in fatbins}
-    chosen = [(fatbin, o.image) for fatbin, o in outcomes.items() if o.runs and o.image in fatbin.readable_images]
-    return {
-        name for names in in_parallel(absent, chosen, sum(image.size for _, image in chosen) // 8) for name in names
-    }
+    taken = {}
+    for fatbin in fatbins:
+        for gpu in scene.settings.gpus:
+            outcome = scene.outcome(fatbin, gpu)
+            if outcome.runs and outcome.image and outcome.image in fatbin.readable_images:
+                taken[fatbin, gpu] = fatbin, outcome.image
+    chosen = list(dict.fromkeys(taken.values()))
+    found = dict(zip(chosen, in_parallel(absent, chosen, sum(image.size for _, image in chosen) // 8), strict=True))
+    return {key: found[pair] for key, pair in taken.items()}

@@ -74,8 +74,11 @@ def _only_lacks_old_gpus(binary: Binary, fatbin: Fatbin) -> bool:
 
 
 def _behind_its_package(scene: Scene, group: Group) -> Iterator[Match]:
-    libraries = [b for b in group.binaries if b.kind in ("shared-library", "pe") and b.kernels]
-    if group.collection.package is None or len(libraries) < 2:
+    libraries = [binary for binary in group.binaries if binary.kind in ("shared-library", "pe") and binary.fatbins]
+    if group.collection.package is None or not _differ_in_gpus(scene, libraries):
+        return
+    libraries = [library for library in libraries if library.kernels]
+    if len(libraries) < 2:
         return
     main = max(libraries, key=lambda library: len(library.kernels))
     served = [gpu for gpu in cuda.known_gpus() if scene.coverage(main, gpu).runs]
@@ -91,6 +94,14 @@ def _behind_its_package(scene: Scene, group: Group) -> Iterator[Match]:
             values = {"gencode": gencode_for(library, lacking, fatbins)}
             case = "specialised-library" if on_purpose else "package"
             yield Match(case, places, (), map(str, lacking), values, [NO_KERNEL_IMAGE])
+
+
+def _differ_in_gpus(scene: Scene, libraries: list[Binary]) -> bool:
+    """Telling this reads a few fatbins, and counting their kernels reads them all."""
+    by_gpu = ([scene.coverage(library, gpu) for library in libraries] for gpu in cuda.known_gpus())
+    return len(libraries) > 1 and any(
+        any(one.nothing_runs for one in coverages) and any(one.runs for one in coverages) for coverages in by_gpu
+    )
 
 
 def _match(case: str, failure: Failure, fatbins: list[Fatbin]) -> Match:

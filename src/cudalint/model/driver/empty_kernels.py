@@ -1,6 +1,7 @@
 """Kernels whose body an architecture guard left out, or replaced by a stand-in that only prints, traps or asserts."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from cudalint.binary import Binary, Fatbin
@@ -19,6 +20,11 @@ class StandIn(NamedTuple):
     """An image that has a real body for it, if any does."""
 
 
+class _Bodies(NamedTuple):
+    idle: Mapping[str, IdleBody]
+    real: frozenset[str]
+
+
 def compiled_fatbins(binary: Binary) -> list[Fatbin]:
     """A linked cubin holds the same code as its inputs, which are smaller to unpack."""
     return [
@@ -28,28 +34,41 @@ def compiled_fatbins(binary: Binary) -> list[Fatbin]:
 
 def stand_ins(chosen: Iterable[tuple[Fatbin, Image]]) -> dict[tuple[Fatbin, Image], list[StandIn]]:
     """For each of these images. A kernel that is just empty for every GPU is left out: that is how it was written."""
-    images = [
-        (fatbin, image)
-        for fatbin, image in dict.fromkeys(chosen)
-        if image in fatbin.readable_images and _is_read(image)
-    ]
-    found = in_parallel(lambda pair: _stand_ins(*pair), images, sum(image.size for _, image in images))
-    return dict(zip(images, found, strict=True))
+    by_fatbin: dict[Fatbin, list[Image]] = {}
+    for fatbin, image in dict.fromkeys(chosen):
+        if image in fatbin.readable_images and _is_read(image):
+            by_fatbin.setdefault(fatbin, []).append(image)
+    sizes = {fatbin: sum(image.size for image in images) for fatbin, images in by_fatbin.items()}
+    fatbins = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    found = in_parallel(lambda fatbin: _in_fatbin(fatbin, by_fatbin[fatbin]), fatbins, sum(sizes.values()))
+    return {
+        (fatbin, image): ones
+        for fatbin, by_image in zip(fatbins, found, strict=True)
+        for image, ones in zip(by_fatbin[fatbin], by_image, strict=True)
+    }
 
 
 def _is_read(image: Image) -> bool:
     return image.kind == "ptx" or image.arch >= _OLDEST_READ_ARCH
 
 
-def _stand_ins(fatbin: Fatbin, chosen: Image) -> list[StandIn]:
-    idle = fatbin.code(chosen).idle_kernels
+def _in_fatbin(fatbin: Fatbin, chosen: list[Image]) -> list[list[StandIn]]:
+    @cache
+    def bodies_in(image: Image) -> _Bodies:
+        code = fatbin.borrowed_code(image)
+        return _Bodies(idle := code.idle_kernels, code.kernel_names().difference(idle))
+
+    return [_stand_ins(fatbin, image, bodies_in) for image in chosen]
+
+
+def _stand_ins(fatbin: Fatbin, chosen: Image, bodies_in: Callable[[Image], _Bodies]) -> list[StandIn]:
+    idle = bodies_in(chosen).idle
     # One that takes no arguments and does nothing is a probe, such as the one that CUB puts in every file.
     waiting = {name for name, body in idle.items() if body != IdleBody("nothing", ignores_arguments=False)}
     real: dict[str, Image] = {}
     for image in _other_images(fatbin, chosen):
         if waiting - real.keys():
-            code = fatbin.code(image)
-            real = dict.fromkeys(waiting.intersection(code.kernels).difference(code.idle_kernels), image) | real
+            real = dict.fromkeys(waiting & bodies_in(image).real, image) | real
     return [
         StandIn(name, idle[name], chosen, real.get(name))
         for name in sorted(waiting)
