@@ -43,6 +43,7 @@ def test_the_verdict_is_the_gpus(build_case, seed_number, number, expected):
 
 
 @pytest.mark.parametrize("number", range(0, 320, 10))
+@pytest.mark.slow
 def test_a_tenth_of_seed_6(build_case, number):
     entry, found = judged(build_case, 6, number)
     assert found == (WARNED if number in ONLY_WARNED else CAUGHT if ledger.failures(entry) else CLEAN)

@@ -207,6 +207,7 @@ def test_a_shared_library_before_its_user_fares_as_the_compiler_has_it(folder):
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 @pytest.mark.parametrize(("kind", "expected"), [("STATIC", set()), ("SHARED", {DEVICE})])
+@pytest.mark.slow
 def test_lines_as_cmake_prints_them(make, monkeypatch, generator, kind, expected):
     for program in ("cmake", "ninja", "make"):
         shutil.which(program) or lacking(program)

@@ -3,6 +3,8 @@
 import shutil
 from collections import Counter
 
+import pytest
+
 from tests.conftest import lacking
 from tools import toolkits
 from tools.random_links.builds import random_build
@@ -12,6 +14,7 @@ from tools.random_links.pool import Flavour
 FLAVOURS = (Flavour(toolkits.DEFAULT, "-arch=sm_90"),)
 
 
+@pytest.mark.slow
 def test_cudalint_foresees_exactly_the_links_that_fail():
     toolkits.find() or lacking("nvcc")
     for linker in ("ld.gold", "ld.lld"):

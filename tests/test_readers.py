@@ -299,6 +299,7 @@ HOST_FLAGS = [
 
 
 @pytest.mark.parametrize(("toolkit", "flags"), HOST_FLAGS)
+@pytest.mark.slow
 def test_registered_kernels_equal_the_cubins(make, toolkit, flags):
     needs("ld.gold", "ld.lld")
     compile = f"nvcc -arch=sm_80 -Xcompiler {flags} -c"

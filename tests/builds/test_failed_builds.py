@@ -68,6 +68,7 @@ def mistakes(findings):
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.slow
 def test_the_output_leads_to_each_cause_and_the_printed_fixes_mend_the_build(system, explain, tmp_path):
     project = SYSTEMS[system]()
     with failed_build(project) as build:

@@ -64,8 +64,14 @@ def test_a_cmake_target_is_named_whatever_its_file_is_called(generator, kernel, 
     assert len(prints) == 1
 
 
+def ninja_links(targets):
+    """A build.ninja as CMake writes it, for each file with the name of its target."""
+    statements = (f"build {file}: LINKER\n  OBJECT_DIR = CMakeFiles/{name}.dir\n" for file, name in targets.items())
+    return "rule LINKER\n  command = c++ -shared $in -o $out\n" + "".join(statements)
+
+
 def test_a_file_that_cmake_puts_into_the_source_folder(kernel, tmp_path):
-    link = f"build {tmp_path}/lib/libk.so: CUDA_SHARED_LIBRARY_LINKER\n  OBJECT_DIR = CMakeFiles/kernels.dir\n"
+    link = ninja_links({f"{tmp_path}/lib/libk.so": "kernels"})
     write(tmp_path, {"cmake-build-debug/CMakeCache.txt": CUDA_LANGUAGE, "cmake-build-debug/build.ninja": link})
     sh("mkdir lib && gcc -shared k.o -o lib/libk.so", tmp_path)
     assert fix_for(tmp_path / "lib/libk.so").startswith("set_target_properties(kernels ")
@@ -127,8 +133,7 @@ def test_a_user_of_cub_is_not_told_to_edit_its_kernels(case, built, tmp_path):
     assert finding.fix == "link the library with -Xlinker -Bsymbolic"
 
     build = shutil.copytree(folder, tmp_path / "build")
-    statements = (f"build lib{x}.so: CXX_SHARED_LIBRARY_LINKER\n  OBJECT_DIR = CMakeFiles/{x}.dir\n" for x in "ab")
-    write(build, {"CMakeCache.txt": "", "build.ninja": "".join(statements)})
+    write(build, {"CMakeCache.txt": "", "build.ninja": ninja_links({"liba.so": "a", "libb.so": "b"})})
     (finding,) = cudalint.check(build / "main", select="duplicate-kernel").findings
     assert re.fullmatch(CMAKE_COMMAND, finding.fix)
 

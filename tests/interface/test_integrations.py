@@ -22,6 +22,7 @@ def need(program):
         lacking(program)
 
 
+@pytest.mark.slow
 def test_pre_commit_checks_the_last_build(checkout, faulty_build, tmp_path):
     config = PRE_COMMIT.replace("https://github.com/OWNER/cudalint", str(checkout))
     config = config.replace("COMMIT", f"'{sh('git rev-parse HEAD', checkout).strip()}'")
@@ -86,6 +87,7 @@ def test_actionlint_accepts_the_action_and_its_recipe(checkout, tmp_path):
     assert sh("git init -q && actionlint", tmp_path) == ""
 
 
+@pytest.mark.slow
 def test_the_action_reports_and_then_fails(checkout, project):
     action = yaml.safe_load((checkout / "action.yml").read_text())
     runner = {name: str(project / name) for name in ("RUNNER_TEMP", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}

@@ -7,22 +7,10 @@ from cudalint.cuda import Gpu
 from cudalint.model.installed.environment import Installed
 from cudalint.model.installed.loads import loads_of
 from cudalint.model.scene import Scene
+from cudalint.results.catalogue import page
 from cudalint.results.findings import Diagnosis, PackageStatus, Status
 from cudalint.support.patterns import path_parts
 from cudalint.support.phrases import listed
-
-_REASONS = {
-    "driver-too-old": "needs driver {needed}",
-    "driver-mismatch": "libcuda does not match the driver",
-    "library-not-found": "lacks {subjects}",
-    "no-kernel-image": "{name} has no code for it",
-    "old-runtime-compiler": "its {compiler} is from CUDA {release}",
-    "partial-gpu-coverage": "some kernels have no code for it",
-    "ptx-too-new": "its PTX is too new for the driver",
-    "stub-driver": "loads the toolkit's stand-in for libcuda",
-    "undefined-symbol": "{name} does not fit {supplier}",
-    "wrong-library-release": "gets the wrong release of a library",
-}
 
 
 def package_table(scene: Scene, diagnoses: Sequence[Diagnosis]) -> tuple[PackageStatus, ...]:
@@ -78,7 +66,7 @@ def _limits(owner: Installed, diagnosis: Diagnosis) -> bool:
     """A build for another CUDA or GPU, beside the one that the package picks, takes nothing from it."""
     finding = diagnosis.finding
     is_own = finding.locations[0].package == owner.package.name
-    return is_own and finding.rule in _REASONS and not finding.case.endswith("variant")
+    return is_own and bool(page(finding.rule).in_package_table) and not finding.case.endswith("variant")
 
 
 def _with_device_code(scene: Scene, owner: Installed) -> list[Binary]:
@@ -88,9 +76,10 @@ def _with_device_code(scene: Scene, owner: Installed) -> list[Binary]:
 def _reasons(faults: Sequence[Diagnosis]) -> str:
     def reason(diagnosis: Diagnosis) -> str:
         name = path_parts(diagnosis.finding.locations[0].path)[-1]
+        rule = diagnosis.finding.rule
         try:
-            return _REASONS[diagnosis.finding.rule].format_map({**diagnosis.values, "name": name})
-        except KeyError:
-            return diagnosis.finding.rule
+            return page(rule).in_package_table.format_map({**diagnosis.values, "name": name}) or rule
+        except KeyError:  # Not every case of a rule has the values.
+            return rule
 
     return listed(dict.fromkeys(map(reason, faults)), most=2)

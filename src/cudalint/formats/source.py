@@ -65,7 +65,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=close_files)
 
 
-class File:
+class OnDisk:
+    """Bytes that are read as they are needed, and that may change meanwhile."""
+
+    size: int
+
+    def changed(self) -> bool:
+        raise NotImplementedError
+
+    def read(self, offset: int, size: int) -> bytes:
+        raise NotImplementedError
+
+
+class File(OnDisk):
     """A regular file, and how it looked when it was first seen."""
 
     def __init__(self, path: str, name: str) -> None:
@@ -98,7 +110,7 @@ class File:
         return os.read(descriptor, size)
 
 
-class ZipMember(File):
+class ZipMember(OnDisk):
     """A small file that stays in its archive. Reading it unpacks it whole, and only the last one read is kept."""
 
     def __init__(self, archive: File, size: int, chunks: Callable[[], Iterator[bytes]]) -> None:
@@ -121,11 +133,11 @@ class Source:
 
     __slots__ = ("_start", "name", "size", "store")
 
-    def __init__(self, store: File | bytes | mmap, name: str, start: int = 0, size: int | None = None) -> None:
+    def __init__(self, store: OnDisk | bytes | mmap, name: str, start: int = 0, size: int | None = None) -> None:
         self.store = store
         self.name = name
         self._start = start
-        self.size: int = (store.size if isinstance(store, File) else len(store)) if size is None else size
+        self.size: int = (store.size if isinstance(store, OnDisk) else len(store)) if size is None else size
 
     @classmethod
     def open(cls, path: str, name: str) -> Source:
@@ -140,7 +152,7 @@ class Source:
 
     def require_unchanged(self) -> None:
         """What was read of a file that has since been rewritten may mix two builds."""
-        if isinstance(self.store, File) and self.store.changed():
+        if isinstance(self.store, OnDisk) and self.store.changed():
             raise self.error(_CHANGED)
 
     def slice(self, offset: int, size: int, what: str, name: str | None = None) -> Source:
@@ -150,7 +162,7 @@ class Source:
     def read(self, offset: int, size: int, what: str = "data") -> bytes:
         self.require(offset, size, what)
         offset += self._start
-        if not isinstance(self.store, File):
+        if not isinstance(self.store, OnDisk):
             return self.store[offset : offset + size]
         if size > limits.TABLE_BYTES:
             raise self.error(f"{what} has {size} bytes, over the limit of {limits.TABLE_BYTES}")
@@ -169,7 +181,7 @@ class Source:
 
     def every(self, step: int) -> bytes:
         """Its first byte, and each at a multiple of `step`."""
-        if isinstance(self.store, File):
+        if isinstance(self.store, OnDisk):
             return self.whole()[::step]
         return self.store[self._start : self._start + self.size : step]
 

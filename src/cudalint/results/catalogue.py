@@ -37,6 +37,8 @@ class RulePage(NamedTuple):
     """The CUDA errors that it can explain."""
     messages: tuple[str, ...]
     """Regular expressions for the messages of other tools that it can explain."""
+    in_package_table: str
+    """How `doctor` puts it beside a package. Empty for a rule whose warnings take nothing from one."""
     cases: Mapping[str, Case]
 
     @property
@@ -64,6 +66,7 @@ def page(name: str) -> RulePage:
         body=body,
         cuda_errors=tuple(data.get("cuda_errors", ())),
         messages=tuple(data.get("explains", ())),
+        in_package_table=data.get("in_package_table", ""),
         cases={key: _case(data, _own_keys(data["case"], key)) for key in data["case"]},
     )
 

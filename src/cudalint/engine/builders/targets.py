@@ -3,21 +3,20 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from cudalint.binary import Binary
+from cudalint.formats.build_files import read_build
 from cudalint.formats.source import Source
 from cudalint.support.context import current_run
 from cudalint.support.errors import InputError
 from cudalint.support.patterns import split_member
 
+if TYPE_CHECKING:
+    from cudalint.formats.build_files.graph import Step
+
 _CMAKE_OBJECTS = re.compile(r".*CMakeFiles/([\w.+-]+)\.dir(?:/|$)")
-_MAKEFILE_TARGET = re.compile(r"^(.*CMakeFiles/([\w.+-]+)\.dir)/all:", re.MULTILINE)
-_MAKE_DEPENDENCY = re.compile(r"^([^#\t\n].*?): (.+\.(?:o|a))$", re.MULTILINE)
-_NINJA_LINK = re.compile(r"^build (.+?)(?<!\$): \w+_LINKER\S*(.*)\n((?: .*\n)*)", re.MULTILINE)
-_NINJA_PATH = re.compile(r"(?:\$.|[^\s$])+")
-_OBJECT_FOLDER = re.compile(r'^ +OBJECT_DIR = "?([^"\n]*)', re.MULTILINE)
 
 
 class Target(NamedTuple):
@@ -98,25 +97,13 @@ def _products_from(folder: str) -> dict[str, _Product]:
 
 
 def _cmake_products(root: str) -> dict[str, _Product]:
-    cache = text_of(f"{root}/CMakeCache.txt")
-    has_cuda = "\nCMAKE_CUDA_FLAGS_DEBUG:STRING=" in cache
-    products: dict[str, _Product] = {}
-    for folder, name in dict.fromkeys(_MAKEFILE_TARGET.findall(_makefile(root, "CMakeFiles/Makefile2"))):
-        for paths in _MAKE_DEPENDENCY.findall(_makefile(root, f"{folder}/build.make")):
-            output, given = (_under(root, path) for path in paths)
-            products.setdefault(output, _Product(Target("cmake", name, has_cuda), [])).inputs.append(given)
-    # Ninja Multi-Config keeps each configuration's statements in a file of its own.
-    configurations = re.findall(r"^CMAKE_CONFIGURATION_TYPES:\w+=(.*)", cache, re.MULTILINE)
-    files = [f"CMakeFiles/impl-{name}.ninja" for names in configurations for name in names.split(";")]
-    for file in ("build.ninja", *files):
-        for output, inputs, variables in _ninja_links(root, file):
-            if (objects := _OBJECT_FOLDER.search(variables)) and (named := _CMAKE_OBJECTS.match(objects[1])):
-                products[output] = _Product(Target("cmake", named[1], has_cuda), inputs)
-    return products
-
-
-def _makefile(root: str, file: str) -> str:
-    return text_of(os.path.join(root, file)).replace("\\ ", " ")
+    has_cuda = "\nCMAKE_CUDA_FLAGS_DEBUG:STRING=" in text_of(f"{root}/CMakeCache.txt")
+    return {
+        step.output: _Product(Target("cmake", named[1], has_cuda), step.static_inputs)
+        for step in _steps(root)
+        if (step.is_link or step.static_inputs)
+        and (named := _CMAKE_OBJECTS.match(step.target_folder.replace(os.sep, "/")))
+    }
 
 
 def _meson_products(root: str) -> dict[str, _Product]:
@@ -132,20 +119,16 @@ def _meson_products(root: str) -> dict[str, _Product]:
         }
     except ValueError, LookupError, TypeError, RecursionError:
         return {}
-    links = _ninja_links(root, "build.ninja")
-    return {output: _Product(Target("meson", names[output]), inputs) for output, inputs, _ in links if output in names}
+    links = (step for step in _steps(root) if step.is_link and step.output in names)
+    return {step.output: _Product(Target("meson", names[step.output]), step.static_inputs) for step in links}
 
 
-def _ninja_links(root: str, file: str) -> Iterator[tuple[str, list[str], str]]:
-    """Each link's output, its objects and archives, and the text of its variables."""
-    for outputs, inputs, variables in _NINJA_LINK.findall(text_of(os.path.join(root, file))):
-        linked = [path for path in _ninja_paths(root, inputs.partition("||")[0]) if path.endswith((".o", ".a"))]
-        for output in _ninja_paths(root, outputs)[:1]:
-            yield output, linked, variables
-
-
-def _ninja_paths(root: str, words: str) -> list[str]:
-    return [_under(root, re.sub(r"\$(.)", r"\1", word)) for word in _NINJA_PATH.findall(words)]
+def _steps(root: str) -> Iterable[Step]:
+    """None if they cannot be read, as for `text_of`."""
+    try:
+        return read_build(root).steps.values()
+    except InputError:
+        return ()
 
 
 def _under(root: str, path: str) -> str:

@@ -23,14 +23,20 @@ class Step(NamedTuple):
     """A line for the shell."""
     is_link: bool
     """Whether the build system calls it one. A custom command may link too."""
+    target_folder: str = ""
+    """Where CMake keeps the objects of its target: CMakeFiles/NAME.dir."""
 
     @property
     def linked_inputs(self) -> list[str]:
         return [path for path in self.inputs if _LINK_INPUT.search(path)]
 
     @property
+    def static_inputs(self) -> list[str]:
+        return [path for path in self.inputs if path.endswith((".o", ".a"))]
+
+    @property
     def may_link(self) -> bool:
-        return not self.output.endswith(".a") and any(path.endswith((".o", ".a")) for path in self.inputs)
+        return not self.output.endswith(".a") and bool(self.static_inputs)
 
 
 class BuildGraph:

@@ -48,10 +48,10 @@ class CMakeMakefiles(BuildGraph):
             inputs = tuple(prerequisites[output])
             if script:
                 command = partial(_script, os.path.join(folder, script[1] or script[2]))
-                self.steps[output] = Step(output, inputs, folder, command, is_link=True)
+                self.steps[output] = Step(output, inputs, folder, command, True, target_folder)
             else:
                 command = partial(_recipe, commands, variables, target_folder)
-                self.steps[output] = Step(output, inputs, self.root, command, is_link=False)
+                self.steps[output] = Step(output, inputs, self.root, command, False, target_folder)
         for output, needed in prerequisites.items():
             # libfoo.so, where the link makes libfoo.so.1 and a symbolic link to it.
             if output not in self.steps and ".so" in output and len(needed) == 1 and needed[0] in self.steps:

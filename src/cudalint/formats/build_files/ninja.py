@@ -151,7 +151,8 @@ class NinjaBuild(BuildGraph):
         edge = _Edge(manifest, outputs, inputs, own, self._rules[rule], scope)
         made = [self.path(name) for name in (*outputs, *paths.get("|", ()))]
         needed = tuple(self.path(name) for name in (*inputs, *paths.get(":|", ())))
-        step = Step(made[0], needed, self.root, edge.command, is_link="LINKER" in rule or rule.endswith("link"))
+        is_link = "LINKER" in rule or rule.endswith("link")
+        step = Step(made[0], needed, self.root, edge.command, is_link, own.get("OBJECT_DIR", "").strip('"'))
         self._edges[step.output] = edge
         self.steps |= dict.fromkeys(made, step)
 

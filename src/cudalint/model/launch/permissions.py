@@ -24,9 +24,9 @@ _STACK_SIZE = 0
 
 
 class KernelPermissions:
-    def __init__(self, scene: Scene, file: HostFile, stub: int, unread: set[int]) -> None:
-        """Adds to `unread` the functions that may set an attribute, and that there was no time to trace."""
-        self._unread = unread
+    def __init__(self, scene: Scene, file: HostFile, stub: int) -> None:
+        self.unread: set[int] = set()
+        """The functions that bear on the answers given so far, and that there was no time to trace."""
         self._scene = scene
         self._file = file
         self._stub = stub
@@ -55,7 +55,7 @@ class KernelPermissions:
 
     def _settings_of(self, file: HostFile) -> list[Setting]:
         settings, left_out = current_run().once(_settings, self._scene, file)
-        self._unread |= left_out
+        self.unread |= left_out
         return settings
 
     def _may_be_set_elsewhere(self) -> bool:

@@ -98,11 +98,13 @@ class _Launches:
 
     def _refusals(self, launch: SizedLaunch, gpus: list[Gpu]) -> dict[Gpu, Refusal | None]:
         """For each of these GPUs that has code for the kernel."""
-        kernel, allowed = self._kernel(launch), KernelPermissions(self._scene, self._file, launch.stub, self.unread)
+        kernel, allowed = self._kernel(launch), KernelPermissions(self._scene, self._file, launch.stub)
         if kernel is None:
             return {_ANY_GPU: refusal_of_any_kernel(launch.sizes)}
         known = {gpu: self._needs[kernel, gpu] for gpu in gpus if (kernel, gpu) in self._needs}
-        return {gpu: refusal(launch.sizes, *needs, gpu, allowed) for gpu, needs in known.items()}
+        refusals = {gpu: refusal(launch.sizes, *needs, gpu, allowed) for gpu, needs in known.items()}
+        self.unread |= allowed.unread
+        return refusals
 
     def refused(self) -> Iterator[RefusedLaunch]:
         passing: set[tuple[int, int]] = set()
