@@ -4,6 +4,9 @@ import pytest
 
 import cudalint
 from cudalint.binary import open_binary
+from cudalint.formats import attributes, elf
+from cudalint.formats.cubin import Cubin, digest_from_start
+from cudalint.formats.source import Source
 from cudalint.hostcode import call_sites
 from cudalint.hostcode.launch_outlines import outlines
 from cudalint.hostcode.launch_sizes import launch_sites, sized_launches
@@ -185,3 +188,14 @@ def test_one_caller_cannot_take_more_than_its_share(built, monkeypatch):
         sized_launches(file.code, functions, file.stubs, budget)
     assert budget.left_out and budget.left_out.isdisjoint(functions)
     assert budget.steps > -100
+
+
+def test_a_symbol_that_looks_like_a_record_hides_no_registers(make):
+    folder = make("nvcc -arch=sm_80 -cubin k.cu -o k.cubin", {"k.cu": "__global__ void k(int* p) { *p = 1; }"})
+    data = (folder / "k.cubin").read_bytes()
+    code = Cubin(Source(data, "k.cubin"))
+    at = code.elf.section_of_type(elf.SHT_SYMTAB).offset
+    forged = data[:at] + attributes.REGISTERS_RECORD + attributes.PARAMETER_BANK_RECORD + data[at + 8 :]
+    for size in (64, 100, len(data)):
+        pieces = [forged[:128], *(forged[start : start + size] for start in range(128, len(forged), size))]
+        assert digest_from_start(pieces).registers == code.resources("_Z1kPi").registers

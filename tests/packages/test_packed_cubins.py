@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from cudalint.engine import workspace
 from cudalint.inputs import discover, unpacking
+from cudalint.support import parallel
 
 from .writers import distribution, write_wheel, write_zip
 
@@ -40,3 +42,16 @@ def test_one_that_fails_its_checksum_is_named_and_the_others_are_read(cli, cubin
     code, out, err = cli(command, str(wheel), "--format", "json")
     assert (code, "p/new.cubin" in out) == (2, True)
     assert "p/old.cubin: corrupt member (its size or checksum is wrong)" in err
+
+
+@pytest.mark.parametrize("is_packed", [True, False])
+def test_opening_many_at_once_changes_no_report(cli, cubins, tmp_path, monkeypatch, is_packed):
+    files = cubins | {"p/cut.cubin": cubins["p/old.cubin"][:900], "p/host.cubin": Path("/bin/true").read_bytes()}
+    given = write_wheel(tmp_path, "p", files)
+    if not is_packed:
+        zipfile.ZipFile(given).extractall(given := tmp_path / "unpacked")
+    one_by_one = cli("check", str(given), "--gpu", "T4", "--format", "json")
+    assert (one_by_one[0], "cut.cubin: truncated" in one_by_one[2]) == (2, True)
+    monkeypatch.setattr(workspace, "_MANY_CUBINS", 1)
+    monkeypatch.setattr(parallel, "_WORTH_A_FORK", 1)
+    assert cli("check", str(given), "--gpu", "T4", "--format", "json") == one_by_one

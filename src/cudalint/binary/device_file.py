@@ -1,11 +1,14 @@
 """Device code on its own: a bare fatbin, cubin or PTX file."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 from cudalint.binary.base import Binary
 from cudalint.binary.fatbin import Fatbin, FirstLook
 from cudalint.formats import ptx
 from cudalint.formats.cubin import Cubin
+from cudalint.formats.device_code import Toolkit
 from cudalint.formats.fatbin import Container, Image, ImageKind, Stream, containers, read_container
 from cudalint.hostcode.registered import NOTHING_REGISTERED
 
@@ -21,17 +24,28 @@ class FatbinFile(Binary):
             yield Fatbin(self.source, container)
 
 
+class CubinFacts(NamedTuple):
+    """All that most checks need of a cubin. A package may have many thousands, so workers gather these."""
+
+    container: Container
+    kernels: frozenset[str]
+    toolkit: Toolkit | None
+
+
 class CubinFile(Binary):
     kind = "cubin"
 
-    def _find_fatbins(self) -> list[Fatbin]:
+    @cached_property
+    def facts(self) -> CubinFacts:
         cubin = Cubin(self.source)
         cubin.elf.require_complete()
         container = lone_container(0, self.source.size, "cubin", cubin.arch, cubin.suffix, (0, 0), cubin.debug)
-        fatbin = Fatbin(self.source, container)
-        # A package may have many thousands, so each is parsed only this once.
-        fatbin.adopt((NOTHING_REGISTERED, FirstLook(unregistered=cubin.kernel_names())))
-        fatbin.toolkit = cubin.toolkit
+        return CubinFacts(container, cubin.kernel_names(), cubin.toolkit)
+
+    def _find_fatbins(self) -> list[Fatbin]:
+        fatbin = Fatbin(self.source, self.facts.container)
+        fatbin.adopt((NOTHING_REGISTERED, FirstLook(unregistered=self.facts.kernels)))
+        fatbin.toolkit = self.facts.toolkit
         return [fatbin]
 
 

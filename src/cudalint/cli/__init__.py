@@ -53,7 +53,7 @@ def _dispatch(argv: list[str]) -> int:
 def run() -> NoReturn:
     """The entry point of the script, which has the process to itself."""
     # A check makes many small objects and few cycles.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
     # NumPy's threads for linear algebra are of no use here, and a process with threads cannot fork its workers.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Exiting by an exception lets temporary folders be removed on the way out.

@@ -1,6 +1,6 @@
 """From paths to findings: opens the inputs, builds the models, and runs the rules."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -90,7 +90,8 @@ def _file_scene(inputs: Inputs, workspace: Workspace, settings: Settings) -> Sce
     total = len(inputs.named) + sum(len(collection.files) for collection in inputs.collections)
     done = iter(range(total))
 
-    def read(files: Iterable[InputFile], are_named: bool) -> list[Binary]:
+    def read(files: Sequence[InputFile], are_named: bool) -> list[Binary]:
+        workspace.expect(files)
         binaries = []
         for file in files:
             current_run().report("Reading", next(done, total), total)
@@ -99,6 +100,6 @@ def _file_scene(inputs: Inputs, workspace: Workspace, settings: Settings) -> Sce
 
     named = read(inputs.named, are_named=True)
     groups = [Group(collection, read(collection.files, are_named=False)) for collection in inputs.collections]
-    preloaded = read((InputFile(path, path) for path in settings.preload), are_named=True)
+    preloaded = read([InputFile(path, path) for path in settings.preload], are_named=True)
     processes = processes_of(named, groups, preloaded, workspace, settings)
     return Scene(settings, named, groups, processes, links_of(named, settings))

@@ -1,15 +1,18 @@
 """The files of one run: each is opened once, and one that cannot be read is set aside."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from cudalint.binary import DEVICE_FILES, Archive, Binary, Module, open_binary
 from cudalint.formats.detect import HEAD_BYTES
-from cudalint.formats.source import Source, ZipMember, close_files
+from cudalint.formats.source import File, Source, ZipMember, close_files
 from cudalint.inputs.records import InputFile
 from cudalint.inputs.walk import unlike_its_name
 from cudalint.results.findings import Skipped
 from cudalint.support.errors import ForeignFileError, InputError, NotABinaryError
+
+_MANY_CUBINS = 256
 
 
 class Workspace:
@@ -35,14 +38,33 @@ class Workspace:
             self._real_paths[path] = joined if is_plain else os.path.realpath(path)
         return self._real_paths[path]
 
+    def _key(self, path: str, member: ZipMember | None) -> str:
+        return path if member else self._real_path(path)
+
     def _open(self, path: str, name: str, member: ZipMember | None = None) -> Binary | InputError:
-        real = path if member else self._real_path(path)
+        real = self._key(path, member)
         if real not in self._opened:
             try:
                 self._opened[real] = open_binary(path, name or self._names.get(real) or _plain(path, real), member)
             except InputError as error:
                 self._opened[real] = error
         return self._opened[real]
+
+    def expect(self, files: Iterable[InputFile]) -> None:
+        """Open the cubins among some inputs now, if they are many."""
+        cubins = [file for file in files if file.member or file.path.endswith(".cubin")]
+        if len(cubins) < _MANY_CUBINS:
+            return
+        from cudalint.binary.many_cubins import open_cubins
+
+        keys = {file: self._key(file.path, file.member) for file in cubins}
+        first_of_each = {key: file for file, key in reversed(keys.items()) if key not in self._opened}
+        sources = {}
+        for path, name, member in first_of_each.values():
+            with suppress(InputError):  # It is reported in its turn.
+                sources[path] = Source(member or File(path, name), name)
+        opened = open_cubins(sources)
+        self._opened |= {key: opened[file.path] for key, file in first_of_each.items() if file.path in opened}
 
     def input(self, file: InputFile, foreign_is_error: bool) -> Binary | None:
         """A file that is to be checked, read far enough to show whether it can be."""

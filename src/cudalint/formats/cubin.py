@@ -323,7 +323,7 @@ class Cubin:
     def _attribute_sections(self) -> dict[int, int]:
         """By the code section that each describes. This spares decoding the long names of them all."""
         infos = self.elf.section_infos
-        return {infos[number]: number for number in self.elf.numbers_of_type(_SHT_ATTRIBUTES)}
+        return {infos[number]: number for number in self.elf.numbers_of_type(_SHT_ATTRIBUTES) if infos[number]}
 
     def _called_by(self, kernel: int, told: dict[int, bytes]) -> set[str]:
         table = self.elf.symbols

@@ -15,10 +15,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any, Literal, NamedTuple, cast
 
+import deflate
 import zstandard
 from isal import igzip, isal_zlib
 
-from cudalint.formats import ar
+from cudalint.formats import ar, elf
 from cudalint.formats.detect import HEAD_BYTES, detect
 from cudalint.formats.source import Source
 from cudalint.formats.wrapping import wrapping_of
@@ -29,6 +30,8 @@ MEMBERS = 1_000_000
 TAR_HEADER_BYTES = 16 * limits.MIB
 
 _CHUNK = limits.MIB
+_FIRST_BLOCK_HEAD = 512  # Enough for a deflate block's code tables, and a little of its data.
+_MISMATCH = "its size or checksum is wrong"
 _LONGEST_END_RECORD = 22 + 0xFFFF
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _FAULTS: tuple[type[Exception], ...] = (
@@ -222,7 +225,16 @@ def _stored_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Iterato
 
 
 def _inflated_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Iterator[bytes]:
-    """zipfile cannot be given isal, which inflates about twice as fast as zlib."""
+    """zipfile cannot be given isal, which inflates about twice as fast as zlib, nor libdeflate, which is faster still.
+
+    That one cannot stop half way, and so takes only what is wanted in one chunk.
+    """
+    if 0 < info.file_size <= step and info.compress_size <= step and step > HEAD_BYTES:
+        try:
+            yield bytes(deflate.deflate_decompress(b"".join(_stored_chunks(file, info, step)), info.file_size))
+        except deflate.DeflateError as error:  # It gives no cause.
+            raise zipfile.BadZipFile(_MISMATCH) from error
+        return
     inflater = isal_zlib.decompressobj(-zlib.MAX_WBITS)
     for packed in _stored_chunks(file, info, step):
         while not inflater.eof and (chunk := inflater.decompress(packed, step)):
@@ -253,6 +265,12 @@ def _unpacked_chunks(file: IO[bytes], info: zipfile.ZipInfo, step: int) -> Itera
 
 
 def _zip_head(file: IO[bytes], info: zipfile.ZipInfo) -> bytes:
+    """For an ELF file, only its header: that says what it is, and takes a fifth of the time."""
+    if info.compress_type == zipfile.ZIP_DEFLATED:
+        packed = next(_stored_chunks(file, info, _FIRST_BLOCK_HEAD), b"")
+        head = zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, elf.HEADER_BYTES)
+        if len(head) == elf.HEADER_BYTES and detect(head) == "elf":
+            return head
     head = b""
     for chunk in _unpacked_chunks(file, info, HEAD_BYTES):
         head += chunk
@@ -271,7 +289,7 @@ def _zip_chunks(path: str, info: zipfile.ZipInfo) -> Iterator[bytes]:
             checksum = isal_zlib.crc32(chunk, checksum)
             yield chunk
         if (size, checksum) != (info.file_size, info.CRC):
-            raise zipfile.BadZipFile("its size or checksum is wrong")
+            raise zipfile.BadZipFile(_MISMATCH)
 
 
 class _Forward:

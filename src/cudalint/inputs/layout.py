@@ -71,7 +71,7 @@ def lay_out(packages: Sequence[Unpacked], folder: str, inputs: Inputs) -> Iterat
         files = {path: entry for one in installed for path, entry in one.files.items()}
         links = {path: target for one in installed for path, target in one.links.items()}
         try:
-            files |= _linked(files, links)
+            files |= _linked(files, links) if links else {}
         except LimitError as error:
             inputs.skipped.append(Skipped(max(installed, key=lambda one: len(one.links)).package.name, str(error)))
         made = _install(files, prefix, inputs)

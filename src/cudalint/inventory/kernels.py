@@ -2,9 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import translate
-from functools import partial
 from typing import NamedTuple
 
 from cudalint.binary import Binary, Fatbin, Module
@@ -55,17 +54,18 @@ def in_target_order(image: Image) -> tuple[bool, str, int, str]:
     return image.kind != "cubin", image.kind, image.arch, image.suffix
 
 
-def list_kernels(binary: Binary, wanted: KernelFilter) -> tuple[list[Kernel], list[Family]]:
+def list_kernels(binary: Binary, wanted: KernelFilter, with_families: bool) -> tuple[list[Kernel], list[Family]]:
+    """Without `with_families`, no kernel gets its family either."""
     fatbins = [*binary.fatbins, *binary.embedded]
     # A linked image also holds what it took from cudadevrt.
     runtimes = (fatbin for fatbin in binary.fatbins if fatbin.is_device_runtime)
     foreign = {name for fatbin in runtimes if fatbin.sample for name in fatbin.kernels_in(fatbin.sample)}
-    read = partial(_share_of, wanted=wanted, foreign=foreign, inputs={*binary.fatbins} - {*binary.loaded_fatbins})
+    reader = _Reader(wanted, with_families, foreign, inputs={*binary.fatbins} - {*binary.loaded_fatbins})
     size = sum(image.size for fatbin in fatbins for image in fatbin.images)
     order = {image.target: in_target_order(image) for fatbin in fatbins for image in fatbin.images}
     kernels: dict[str, Kernel] = {}
     stored, code = Counter[str](), Counter[str]()
-    for share in in_parallel(read, fatbins, size, activity=f"Reading the kernels of {binary.name}"):
+    for share in in_parallel(reader.share_of, fatbins, size, activity=f"Reading the kernels of {binary.name}"):
         stored.update(share.stored)
         code.update(share.code)
         for kernel in share.kernels:
@@ -81,48 +81,59 @@ def list_kernels(binary: Binary, wanted: KernelFilter) -> tuple[list[Kernel], li
     return sorted(kernels.values(), key=lambda one: (one["demangled"].removeprefix("void "), one["name"])), families
 
 
-def _share_of(fatbin: Fatbin, wanted: KernelFilter, foreign: set[str], inputs: set[Fatbin]) -> _Share:
-    share = _Share([], Counter(), Counter())
-    kernels: dict[str, Kernel | None] = {}
+class _Reader(NamedTuple):
+    wanted: KernelFilter
+    with_families: bool
+    foreign: set[str]
+    inputs: set[Fatbin]
+    """Of device links, which settle what these leave open."""
 
-    def kernel_named(name: str) -> Kernel | None:
-        is_wanted = name not in foreign and wanted.wants_name(name)
-        kernels[name] = (
-            Kernel(name=name, demangled=demangle(name), family=family_of(name), targets=[], resources=[])
-            if is_wanted
-            else None
-        )
-        return kernels[name]
-
-    registered = [kernel_named(name) for name in fatbin.registration.kernels]
-    if wanted.names and registered and not any(registered) and fatbin.role == "whole":
+    def share_of(self, fatbin: Fatbin) -> _Share:
+        wanted, share = self.wanted, _Share([], Counter(), Counter())
+        kernels = {name: self._kernel_named(name) for name in fatbin.registration.kernels}
+        if wanted.names and kernels and not any(kernels.values()) and fatbin.role == "whole":
+            return share
+        is_final = fatbin not in self.inputs
+        for image in sorted(fatbin.images, key=in_target_order):
+            if not wanted.wants_target(target := image.target):
+                continue
+            if (contents := _contents(fatbin, image)) is None:
+                share.stored[UNREAD] += image.stored_size
+                continue
+            for name, _, resources in contents[0]:
+                if kernel := kernels[name] if name in kernels else kernels.setdefault(name, self._kernel_named(name)):
+                    if target not in kernel["targets"]:
+                        kernel["targets"].append(target)
+                    if resources and is_final:
+                        kernel["resources"].append(resources)
+            if self.with_families:
+                _add_bytes(share, image, contents, kernels, is_final)
+        if wanted.names:
+            del share.stored[NO_KERNEL], share.stored[UNREAD]
+        share.kernels.extend(one for one in kernels.values() if one and (one["targets"] or wanted.wants_every_target))
         return share
-    for image in sorted(fatbin.images, key=in_target_order):
-        if not wanted.wants_target(target := image.target):
-            continue
-        if (contents := _contents(fatbin, image)) is None:
-            share.stored[UNREAD] += image.stored_size
-            continue
-        found, whole = contents
-        weights = Counter[str]()
-        for name, size, resources in found:
-            if kernel := kernels[name] if name in kernels else kernel_named(name):
-                weights[kernel["family"]] += size
-                if target not in kernel["targets"]:
-                    kernel["targets"].append(target)
-                # The device link settles what its inputs leave open.
-                if resources and fatbin not in inputs:
-                    kernel["resources"].append(resources)
-        if image.kind == "cubin" and fatbin not in inputs:
-            share.code.update(weights)
-        # Names, tables and compression are shared out in proportion to the code.
-        parts = {family: image.stored_size * weight // (whole or 1) for family, weight in weights.items()}
-        share.stored.update(parts)
-        share.stored[NO_KERNEL] += image.stored_size - sum(parts.values())
-    if wanted.names:
-        del share.stored[NO_KERNEL], share.stored[UNREAD]
-    share.kernels.extend(one for one in kernels.values() if one and (one["targets"] or wanted.wants_every_target))
-    return share
+
+    def _kernel_named(self, name: str) -> Kernel | None:
+        if name in self.foreign or not self.wanted.wants_name(name):
+            return None
+        family = family_of(name) if self.with_families else ""
+        return {"name": name, "demangled": demangle(name), "family": family, "targets": [], "resources": []}
+
+
+def _add_bytes(
+    share: _Share, image: Image, contents: _Contents, kernels: Mapping[str, Kernel | None], is_final: bool
+) -> None:
+    """Names, tables and compression are shared out among the families in proportion to their code."""
+    found, whole = contents
+    weights = Counter[str]()
+    for name, size, _ in found:
+        if kernel := kernels[name]:
+            weights[kernel["family"]] += size
+    if image.kind == "cubin" and is_final:
+        share.code.update(weights)
+    parts = {family: image.stored_size * weight // (whole or 1) for family, weight in weights.items()}
+    share.stored.update(parts)
+    share.stored[NO_KERNEL] += image.stored_size - sum(parts.values())
 
 
 def _contents(fatbin: Fatbin, image: Image) -> _Contents | None:

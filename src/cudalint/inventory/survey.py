@@ -101,7 +101,7 @@ def _describe(binary: Binary, package: Package | None, detail: Detail, cubin_row
     if detail.fatbins:
         entry["units"] = [_fatbin_entry(fatbin) for fatbin in fatbins]
     if detail.kernels or detail.families:
-        kernels, families = list_kernels(binary, detail.kernel_filter)
+        kernels, families = list_kernels(binary, detail.kernel_filter, detail.families)
         if detail.kernels:
             entry["kernels"] = kernels
         if detail.families:
