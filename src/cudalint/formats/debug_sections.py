@@ -1,7 +1,6 @@
 """The sections of debug information, which a linker or objcopy may have compressed."""
 
 import struct
-import zlib
 
 from cudalint.formats import elf
 from cudalint.formats.source import Source
@@ -37,6 +36,8 @@ def _header(contents: Source) -> tuple[int, int]:
 
 
 def _decompress(contents: Source) -> Source:
+    import zlib
+
     import zstandard
 
     codec, size = _header(contents)

@@ -47,6 +47,9 @@ class Version(NamedTuple):
     """For a reference, the file that defined the version at link time."""
 
 
+_NO_VERSION = Version()
+
+
 @lru_cache(maxsize=1 << 16)
 def gnu_hash(name: str) -> int:
     """`value = value * 33 + byte` for each byte, a piece at a time: a file without a hash table needs millions."""
@@ -61,6 +64,7 @@ class Dynamic:
     def __init__(self, file: Elf) -> None:
         self._elf = file
         self._lookups = 0
+        self._found: dict[str, list[tuple[int, Symbol]]] = {}
         section = file.section_of_type(elf.SHT_DYNAMIC)
         entries = words("Q", file.contents(section).peek(0, 1 << 20))
         tags = entries[0::2]
@@ -164,6 +168,11 @@ class Dynamic:
 
     def find(self, name: str) -> list[tuple[int, Symbol]]:
         """The entries that the loader would consider for a name: one for each of its versions."""
+        if name not in self._found:
+            self._found[name] = self._look_up(name)
+        return self._found[name]
+
+    def _look_up(self, name: str) -> list[tuple[int, Symbol]]:
         if self._hash_table is None:
             return [(number, self.symbols[number]) for number in self._numbers_by_name.get(name, ())]
         first, buckets, chains = self._hash_table
@@ -237,10 +246,10 @@ class Dynamic:
 
     def version(self, symbol_number: int) -> Version:
         if symbol_number >= len(self._version_numbers):
-            return Version()
+            return _NO_VERSION
         entry = self._version_numbers[symbol_number]
         number = entry & ~_HIDDEN_VERSION
-        version = self.defined_versions.get(number) or self.needed_versions.get(number) or Version()
+        version = self.defined_versions.get(number) or self.needed_versions.get(number) or _NO_VERSION
         return version._replace(hidden=True) if entry & _HIDDEN_VERSION else version
 
     def library_of_import(self, name: str) -> str:

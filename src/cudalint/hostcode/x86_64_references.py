@@ -18,11 +18,12 @@ _WIDE_CONSTANTS = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE6
 _WINDOW, _SAMPLE = 1 << 16, 1 << 14
 SHORT_JUMP_REACH = 130
 # Searching for one page's distances takes a fortieth of the time of looking at every distance.
-_FEW_PAGES, _FEW_TARGETS = 40, 4
+_FEW_PAGES, _FEW_TARGETS = 40, 16
 OPCODES = bytes([0xE8, 0xE9, *range(0x80, 0x90), *range(0x05, 0x40, 8)])
 """What comes just before a distance: call, jmp, jcc, or an operand [rip + distance]."""
 _OPCODES = b"[%b]" % re.escape(OPCODES)
 _SHORT_JUMP = re.compile(rb"(?s)[\xeb\x70-\x7f](?=(.))")
+_DISTANCE = struct.Struct("<i")
 _COMMON_HALVES = (b"\0\0", b"\xff\xff")
 _CONSTANT_SIZES = (0, 1, 2, 4)
 """Of what may follow a distance in its instruction: mov dword [rip + distance], 1."""
@@ -33,25 +34,26 @@ def without_signature(code: bytes) -> bytes:
     return b"\x90" * 8 + code[8:] if code.startswith(b"\xeb\x06v") else code
 
 
-def reference(decoded: iced.Instruction, fixed: bool) -> Reference | None:
-    if decoded.is_ip_rel_memory_operand:
-        return decoded.ip, _KINDS.get(decoded.code, LOAD), decoded.ip_rel_memory_address
-    if target := decoded.near_branch_target:
-        return decoded.ip, CALL, target
-    if fixed and decoded.op_count:
-        last = decoded.op_count - 1
-        if decoded.op_kind(last) in _WIDE_CONSTANTS:  # mov esi, name
-            return decoded.ip, ADDRESS, decoded.immediate(last)
-        if decoded.memory_displ_size >= 4:  # call [table + rax * 8]
-            return decoded.ip, LOAD, decoded.memory_displacement
-    return None
-
-
 def references(code: bytes, address: int, fixed: bool) -> list[Reference]:
     """In order. `fixed` is for code that is not position-independent, and so holds addresses as constants."""
-    decoder = iced.Decoder(64, without_signature(code), ip=address)
-    naming = decoder if fixed else (one for one in decoder if one.near_branch_target or one.is_ip_rel_memory_operand)
-    return [found for decoded in naming if (found := reference(decoded, fixed))]
+    found = []
+    for decoded in iced.Decoder(64, without_signature(code), ip=address):
+        if target := decoded.near_branch_target:
+            found.append((decoded.ip, CALL, target))
+        elif decoded.is_ip_rel_memory_operand:
+            found.append((decoded.ip, _KINDS.get(decoded.code, LOAD), decoded.ip_rel_memory_address))
+        elif fixed and (constant := _constant_address(decoded)):
+            found.append(constant)
+    return found
+
+
+def _constant_address(decoded: iced.Instruction) -> Reference | None:
+    last = decoded.op_count - 1
+    if last >= 0 and decoded.op_kind(last) in _WIDE_CONSTANTS:  # mov esi, name
+        return decoded.ip, ADDRESS, decoded.immediate(last)
+    if last >= 0 and decoded.memory_displ_size >= 4:  # call [table + rax * 8]
+        return decoded.ip, LOAD, decoded.memory_displacement
+    return None
 
 
 def field_offset(code: bytes, found: Reference) -> tuple[int, int]:
@@ -104,13 +106,14 @@ def _by_upper_halves(code: bytes, address: int, targets: Set[int], fixed: bool) 
     """Seen from within 64 KiB of code, the upper half of the distance to a target takes only a few values."""
     ends = instruction_ends(targets)
     pages = {end // _WINDOW for end in ends}
+    distance_at = _DISTANCE.unpack_from
     for start in range(address, address + len(code), _WINDOW):
         first, last = start // _WINDOW, (start + _WINDOW + 4) // _WINDOW
         halves = {page - near for page in pages for near in range(first, last + 2)}
         window = max(start - address, 2), start - address + _WINDOW + 1
         for half in halves | pages if fixed else halves:
             for at in _upper_halves(code, (half & 0xFFFF).to_bytes(2, "little"), *window, fixed):
-                operand = int.from_bytes(code[at - 2 : at + 2], "little", signed=True)
+                (operand,) = distance_at(code, at - 2)
                 if address + at + 2 + operand in ends or (fixed and operand in targets):
                     yield address + at - 2
 

@@ -5,7 +5,7 @@ ISA version. If a device-linked fatbin has no cubin that fits, it links again fr
 those that have nothing for the GPU.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,6 @@ from cudalint.binary import Fatbin
 from cudalint.binary.fatbin import Targets, targets_in
 from cudalint.cuda import Driver
 from cudalint.formats.fatbin import Image
-from cudalint.model.link import device_symbols
 
 NO_KERNEL_IMAGE, INVALID_PTX, PTX_TOO_NEW, LINK_FAILED, NOT_FOUND = 209, 218, 222, 300, 500
 
@@ -136,8 +135,13 @@ def _link_again(link: Fatbin, capability: int, driver: Driver | None) -> dict[Fa
                 return dict.fromkeys(chosen, Outcome("fails", None, "inputs-too-new", NO_KERNEL_IMAGE))
     # With every input there, an undefined symbol has nothing to do with the GPU.
     partial = len(taken) < len(chosen) and len(link.inputs) == len(link.input_ids)
-    unresolved = device_symbols.unresolved(taken, with_device_runtime=True) if partial else {}
-    if missing := tuple(name for name, found in unresolved.items() if found.fatal):
+    if partial and (missing := _undefined_among(taken)):
         return dict.fromkeys(chosen, Outcome("fails", None, "undefined-symbol", LINK_FAILED, missing))
     left_out = Outcome("fails", None, "no-image", NOT_FOUND)
     return {part: outcome if part in taken else left_out for part, outcome in chosen.items()}
+
+
+def _undefined_among(inputs: Mapping[Fatbin, Image]) -> tuple[str, ...]:
+    from cudalint.model.link.device_symbols import unresolved
+
+    return tuple(name for name, found in unresolved(inputs, with_device_runtime=True).items() if found.fatal)

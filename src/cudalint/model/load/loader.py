@@ -9,7 +9,6 @@ import os
 from array import array
 from collections import deque
 from collections.abc import Iterator, Sequence
-from copy import copy
 from itertools import compress, takewhile
 from typing import Literal, NamedTuple
 
@@ -82,7 +81,7 @@ class Process:
     def copy(self) -> Process:
         """One that can go on to open other libraries than this one."""
         other = Process(self.search)
-        vars(other).update({name: copy(value) for name, value in vars(self).items() if isinstance(value, dict | list)})
+        vars(other).update({name: value.copy() for name, value in vars(self).items() if isinstance(value, dict | list)})
         other.executable, other.root = self.executable, self.root
         for module in self._global.modules:
             other._global.add(module)
