@@ -65,6 +65,39 @@ def test_constants_are_known_and_nothing_else_is(make, compiler, flags, form):
     assert known == {1: {42}, 2: {32 | 64 << 32}, 5: {2000}}
 
 
+SWITCH = """
+extern "C" void sink(int number, unsigned long value);
+extern "C" void fallen_into(unsigned long size);
+extern "C" int asked();
+#define OTHER(n) case n: sink(n, asked() * n); asked(); break;
+static inline __attribute__((always_inline)) void pick(int which, unsigned long size) {
+  switch (which) {
+    case 0: size = 2048; asked();
+    case 1: fallen_into(size); asked(); break;
+    OTHER(2) OTHER(3) OTHER(4) OTHER(5) OTHER(6) OTHER(7) OTHER(8) OTHER(9) OTHER(10) OTHER(11) OTHER(12) OTHER(13)
+  }
+}
+extern "C" void once() { pick(asked(), asked()); }
+extern "C" void in_a_loop() { while (asked()) pick(asked(), asked()); }
+"""
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-O1", "-O2", "-Os", "-O2 -fno-pic"])
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("form", ["object", "program"])
+def test_a_case_that_another_falls_into_is_also_reached_from_its_switch(make, compiler, flags, form):
+    link = "-no-pie -Wl,-E" if form == "program" else "-r"
+    stand_in = f"{compiler} -shared -fPIC -xc sink.c -o libsink.so"
+    library = "libsink.so" if form == "program" else ""
+    folder = make(
+        f"{stand_in} && {compiler} -fPIC {flags} -c s.cpp && {compiler} -nostdlib {link} s.o {library} -o out",
+        {"s.cpp": SWITCH, "sink.c": "void sink() {} void fallen_into() {} int asked() { return 0; }"},
+    )
+    calls = calls_of(open_binary(str(folder / "out"), "out").code, ["fallen_into"], wanted=[])
+    varying = {call.reach.function for call in calls if not isinstance(call.arguments[0], int)}
+    assert len(varying) == 2
+
+
 @pytest.mark.parametrize("prefix", ["", "aarch64-linux-gnu-"])
 @pytest.mark.parametrize("library", ["libstdc++.so.6", "libgomp.so.1"])
 def test_calls_equal_objdumps(prefix, library):

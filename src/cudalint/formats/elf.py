@@ -422,6 +422,9 @@ class Elf:
         self.require_apart(sum(table.size for found in tables.values() for table in found), "relocations")
         return tables
 
+    def is_relocated(self, section_number: int) -> bool:
+        return section_number in self._relocation_sections
+
     def relocations_for(self, section_number: int) -> list[Relocation]:
         """What the linker, or the driver, will patch in one section."""
         tables = self._relocation_sections.get(section_number, [])

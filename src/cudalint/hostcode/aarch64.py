@@ -29,6 +29,8 @@ _ANYWHERE = 1 << 40
 
 _REGISTER = re.compile(r"([xwbhsdqv])(\d+)(\.\w+(?:\[\d+\])?)?")
 _SIZES = {"x": 8, "w": 4, "b": 1, "h": 2, "s": 4, "d": 8, "q": 16, "v": 16}
+_PARTS = {"b": 1, "h": 2, "w": 4}
+"""The bytes that an instruction takes, by the last letter of its name."""
 _TRANSFER = re.compile(r"(ld|st)(?:u?r|(n?p)|ar|lr)(s?)([bhw]?)")
 _BINARY: dict[str, Operation] = {
     "add": values.add,
@@ -183,8 +185,8 @@ def _shifted(operands: list[str]) -> tuple[list[Step], Operand]:
         return [], source
     name, _, amount = operands[1].partition(" ")
     count, size = _operand(amount or "#0"), _size(operands[0])
-    if name in ("sxtw", "uxtw"):
-        widened = Step(values.sign_extend if name == "sxtw" else move, TEMPORARY, source, size=4)
+    if name[:-1] in ("sxt", "uxt") and name[-1] in _PARTS:
+        widened = Step(values.sign_extend if name[0] == "s" else move, TEMPORARY, source, size=_PARTS[name[-1]])
         return [widened, Step(values.shift_left, TEMPORARY, TEMPORARY, count)], TEMPORARY
     if name not in _BINARY:
         raise ValueError(name)
@@ -208,7 +210,7 @@ def _insertion(mnemonic: str, operands: list[str]) -> list[Step]:
 def _transfer(name: re.Match[str], operands: list[str]) -> list[Step]:
     """A load or a store, of one register or of a pair. The address goes first into the temporary register."""
     count = 2 if name[2] else 1
-    size = {"b": 1, "h": 2, "w": 4}.get(name[4]) or _size(operands[0])
+    size = _PARTS.get(name[4]) or _size(operands[0])
     steps, write_back = _addressing(operands[count:])
     for number, text in enumerate(operands[:count]):
         register = _operand(text)

@@ -69,9 +69,12 @@ class Evaluator:
         total = values.add(left, right, size)
         if size == 8 and isinstance(left, int) != isinstance(right, int):
             constant = left if isinstance(left, int) else right
-            if isinstance(constant, int) and self._space.is_table(constant) and not stack_offsets(total):
+            if isinstance(constant, int) and self.may_be_table(constant) and not stack_offsets(total):
                 return Relative(FILE, constant, False)
         return total
+
+    def may_be_table(self, address: int) -> bool:
+        return self._space.is_table(address)
 
     def _address(self, memory: Memory) -> Value:
         base, displacement, index, scale = memory

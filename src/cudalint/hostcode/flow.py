@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from cudalint.hostcode.instructions import Instruction, Memory
 
+type Cases = Mapping[int, tuple[int, ...]]
+"""Where each jump through a table may lead, by its address."""
+
 
 class Block(NamedTuple):
     instructions: list[tuple[int, Instruction]]
@@ -12,11 +15,18 @@ class Block(NamedTuple):
     successors: tuple[int, ...]
     """For a branch, where it leads if taken comes first. A place outside the function is a tail call."""
 
+    @property
+    def ends_in_computed_jump(self) -> bool:
+        """One that may go through a table of cases."""
+        last = self.instructions[-1][1]
+        through_got = isinstance(last.target, Memory) and last.target.index_register is None
+        return last.flow == "jump" and last.distance is None and not through_got
+
 
 class FlowGraph:
-    def __init__(self, instructions: Mapping[int, Instruction]) -> None:
+    def __init__(self, instructions: Mapping[int, Instruction], cases: Cases | None = None) -> None:
         self.size = len(instructions)
-        self.blocks = _blocks(instructions)
+        self.blocks = _blocks(instructions, cases or {})
         self.entry = next(iter(instructions), 0)
         reached = {successor for block in self.blocks.values() for successor in block.successors}
         self.orphans = [
@@ -24,7 +34,7 @@ class FlowGraph:
             for start, block in self.blocks.items()
             if start not in reached and start != self.entry and any(map(_does_something, block.instructions))
         ]
-        """The blocks that nothing names: the cases of a switch, and exception handlers."""
+        """The blocks that nothing names: exception handlers, and the cases of a switch whose table was not found."""
         self.order = self._order()
         """Each block's rank. Loops aside, a block comes after all that lead to it."""
 
@@ -37,12 +47,6 @@ class FlowGraph:
         graph.entry = instructions[0][0]
         graph.blocks, graph.order = {graph.entry: Block(instructions, leaves_for)}, {graph.entry: 0}
         return graph
-
-    def may_switch(self, block: Block) -> bool:
-        """Whether it ends in a jump that may go through a table of cases."""
-        last = block.instructions[-1][1]
-        through_got = isinstance(last.target, Memory) and last.target.index_register is None
-        return last.flow == "jump" and last.distance is None and not through_got and bool(self.orphans)
 
     def _order(self) -> dict[int, int]:
         seen: set[int] = set()
@@ -69,12 +73,12 @@ def _does_something(placed: tuple[int, Instruction]) -> bool:
     return bool(placed[1].steps) or placed[1].flow not in ("next", "stop")
 
 
-def _blocks(instructions: Mapping[int, Instruction]) -> dict[int, Block]:
+def _blocks(instructions: Mapping[int, Instruction], cases: Cases) -> dict[int, Block]:
     targets = {
         address + instruction.distance
         for address, instruction in instructions.items()
         if instruction.distance is not None and instruction.flow != "call"
-    }
+    }.union(*cases.values())
     blocks = {}
     current: list[tuple[int, Instruction]] = []
     for placed in instructions.items():
@@ -85,6 +89,6 @@ def _blocks(instructions: Mapping[int, Instruction]) -> dict[int, Block]:
             continue
         taken = () if instruction.distance is None or flow == "call" else (address + instruction.distance,)
         falls = (following,) if flow in ("next", "call", "branch") and following in instructions else ()
-        blocks[current[0][0]] = Block(current, taken + falls)
+        blocks[current[0][0]] = Block(current, cases.get(address, taken + falls))
         current = []
     return blocks

@@ -77,7 +77,7 @@ class ObjectSpace(AddressSpace):
 
     def read(self, address: int, size: int) -> bytes:
         section = self.section_at(address)
-        if section is None or section not in self._numbers or self.is_constant(address):
+        if section is None or section not in self._numbers or not self.elf.is_relocated(self._numbers[section]):
             return super().read(address, size)
         if section not in self._relocated:
             self._relocated[section] = self._relocate(section)

@@ -154,8 +154,12 @@ class Tracker:
         inside = tuple(following for following in successors if following in frame.graph.blocks)
         in_frame = state.registers[self._processor.stack_pointer] != frame.stack_pointer
         returns = last.flow == "return"
-        if frame.graph.may_switch(block):
-            inside = tuple(frame.graph.orphans)
+        if last.flow == "jump" and block.ends_in_computed_jump:
+            case = evaluator.target_of(site, last)
+            if isinstance(case, int) and case in inside and not self._alone:
+                successors = inside = (case,)
+            else:
+                inside += tuple(frame.graph.orphans)
         if len(inside) < len(successors) or (last.flow == "jump" and not successors and not (inside and in_frame)):
             # A jump to elsewhere is a tail call. With the frame still there, it leads to cold code, which throws.
             leaving = Evaluator(self._functions.space, state.copy(), frame.trace.references)
