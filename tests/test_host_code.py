@@ -1,6 +1,7 @@
 """The decoder against objdump, the tracker against what the source says, and every shortcut against the long way."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -15,7 +16,7 @@ from cudalint.hostcode.code import HostCode
 from cudalint.hostcode.instructions import ADDRESS, CALL
 from cudalint.hostcode.static_runtime import POP, PUSH
 from cudalint.support.context import new_run
-from tools import toolkits
+from tools import random_host_code, toolkits
 from tools.fixtures import compare, snapshot
 from tools.fixtures.cases import all_cases
 
@@ -96,6 +97,30 @@ def test_a_case_that_another_falls_into_is_also_reached_from_its_switch(make, co
     calls = calls_of(open_binary(str(folder / "out"), "out").code, ["fallen_into"], wanted=[])
     varying = {call.reach.function for call in calls if not isinstance(call.arguments[0], int)}
     assert len(varying) == 2
+
+
+@pytest.mark.parametrize("number", range(12))
+def test_no_run_refutes_a_constant(number, tmp_path):
+    shutil.which("clang++") or lacking("clang++")
+    claimed, refuted = random_host_code.check(1, number, tmp_path)
+    assert (claimed > 0, refuted) == (True, [])
+
+
+DETOURS = {
+    "cold": "int size = 2048; if (asked()) { complain(); size = asked(); } sink(size);",
+    "nested": "int size = 1; hand_on(&size); size = 2048; asked(); sink(size);",
+}
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-O2"])
+@pytest.mark.parametrize("body", DETOURS.values(), ids=DETOURS)
+def test_a_change_in_a_cold_part_or_through_a_callees_frame_counts(make, body, flags):
+    source = f"""extern "C" {{ void sink(int); int asked(); void keep(int**); __attribute__((cold)) void complain();
+        __attribute__((noinline)) static void hand_on(int* place) {{ keep(&place); }}
+        void run() {{ {body} asked(); asked(); asked(); }} }}"""
+    folder = make(f"g++ {flags} -shared -fPIC s.cpp -o out", {"s.cpp": source})
+    calls = list(calls_of(open_binary(str(folder / "out"), "out").code, ["sink"], wanted=[]))
+    assert any(not isinstance(call.arguments[0], int) for call in calls)
 
 
 @pytest.mark.parametrize("prefix", ["", "aarch64-linux-gnu-"])

@@ -9,6 +9,7 @@ from cudalint.formats.elf import EM_X86_64
 from cudalint.hostcode import PROCESSORS
 from cudalint.hostcode.address_space import AddressSpace
 from cudalint.hostcode.behaviours import plain_name
+from cudalint.hostcode.cold_parts import whole_graph
 from cudalint.hostcode.flow import FlowGraph
 from cudalint.hostcode.instructions import ADDRESS, CALL, GOT_CALL, Memory, Processor, Reference
 from cudalint.hostcode.jump_tables import graph_with_cases
@@ -63,11 +64,8 @@ class HostCode:
     def graph(self, function: int) -> FlowGraph:
         if function not in self._graphs:
             _make_room(self._graphs)
-            self._graphs[function] = self._graph_of(self.bytes_of(function), function)
+            self._graphs[function] = whole_graph(self, function)
         return self._graphs[function]
-
-    def _graph_of(self, code: bytes, function: int) -> FlowGraph:
-        return graph_with_cases(self.space, self.processor, self.processor.decode(code, function))
 
     def trace(self, function: int, through: Set[int] = frozenset()) -> Trace:
         """Its calls, with what is known of their arguments. Calls of the functions in `through` are followed."""
@@ -126,7 +124,7 @@ class HostCode:
         code = self.bytes_of(function, limit)
         if self.processor.references and not self.is_large_model:
             return self.processor.references(code, function, self.space.fixed)
-        graph = self._graph_of(code, function)
+        graph = graph_with_cases(self.space, self.processor, self.processor.decode(code, function))
         return sorted(Tracker(self, alone=True, references=True).trace(function, graph).references.values())
 
     def address_named(self, kind: int, target: int) -> int:

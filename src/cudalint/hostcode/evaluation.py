@@ -40,6 +40,8 @@ class Evaluator:
                 continue
             else:
                 count = read(right, 8)
+                if left != TEMPORARY:  # `rep movs` takes the pointers that it copies out of sight.
+                    state.let_escape(state.slots.values())
                 self.overwrite(read(left, 8), count * size if isinstance(count, int) else FAR)
                 continue
             if isinstance(destination, int):

@@ -16,7 +16,7 @@ from cudalint.hostcode.flow import FlowGraph
 from cudalint.hostcode.instructions import Constant, Instruction, Memory, Processor
 from cudalint.hostcode.state import State
 from cudalint.hostcode.tracker import blank_state
-from cudalint.hostcode.values import FILE, Relative, Value
+from cudalint.hostcode.values import FILE, UNKNOWN, Relative, Value
 
 _DISPATCH_INSTRUCTIONS = 16
 _ENTRIES_WITHOUT_BOUND, _MOST_ENTRIES = 256, 4096
@@ -33,7 +33,7 @@ def graph_with_cases(space: AddressSpace, processor: Processor, instructions: Ma
     for end, (address, _) in enumerate(listed, 1):
         if address not in jumps:
             continue
-        dispatch = listed[max(0, end - _DISPATCH_INSTRUCTIONS) : end]
+        dispatch = _since_last_call(listed[max(0, end - _DISPATCH_INSTRUCTIONS) : end])
         targets = _targets(space, blank_state(processor), dispatch)
         if not targets:  # In a loop, the table's address is taken before it.
             for register in _bases_in(dispatch):
@@ -44,6 +44,12 @@ def graph_with_cases(space: AddressSpace, processor: Processor, instructions: Ma
         if inside := sorted(targets & instructions.keys()):
             cases[address] = tuple(inside)
     return FlowGraph(instructions, cases) if cases else graph
+
+
+def _since_last_call(placed: list[Placed]) -> list[Placed]:
+    """Or since the last instruction that does not go on to the next."""
+    breaks = (at for at, (_, instruction) in enumerate(placed[:-1], 1) if instruction.flow not in ("next", "branch"))
+    return placed[max(breaks, default=0) :]
 
 
 def _targets(space: AddressSpace, state: State, dispatch: Sequence[Placed]) -> set[int]:
@@ -99,6 +105,13 @@ class _OneEntry(Evaluator):
         super().__init__(space, state, None)
         self._entry = entry
         self.has_read_table = False
+
+    def execute(self, site: int, instruction: Instruction) -> None:
+        """What is compared with a bound is the index, though it may be a constant on this one way here."""
+        super().execute(site, instruction)
+        for action, _, left, right, _ in instruction.steps:
+            if action == "compare" and isinstance(left, int) and isinstance(right, Constant):
+                self.state.registers[left] = UNKNOWN
 
     def may_be_table(self, address: int) -> bool:
         return self._space.is_constant(address)

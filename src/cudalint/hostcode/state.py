@@ -102,8 +102,9 @@ class State:
             del self.slots[offset + 8]
 
     def overwrite(self, start: int, end: int, taint: int = 0) -> None:
-        for offset in [offset for offset in self.slots if start - 4 < offset < end]:
-            del self.slots[offset]
+        lost = [self.slots.pop(offset) for offset in list(self.slots) if start - 4 < offset < end]
+        if end == FAR:  # Most of them are still there, so a pointer among them may yet be used.
+            self.let_escape(lost)
         if taint:
             self.slots.update(dict.fromkeys(range(start & ~3, end, 4), Partial(0, 0, taint)))
 

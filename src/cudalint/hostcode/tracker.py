@@ -194,8 +194,11 @@ class Tracker:
         if inner := self._follow(frame, body, call, state, top):
             call, returns, result = call._replace(inner=inner), inner.exit is not None, inner.result
             after = inner.exit or state
+            if after.escaped >= top:
+                state.escaped = after.escaped
+            else:  # Other code has seen its frame, and so perhaps whatever it was given.
+                state.let_escape([*passed, *state.pointers_in(top, _STACK_ARGUMENTS)])
             state.slots = {offset: value for offset, value in after.slots.items() if offset >= top}
-            state.escaped = after.escaped if after.escaped >= top else state.escaped
         else:
             behaviour = behaviour_of(name)
             _apply(behaviour, evaluator, passed, top)
