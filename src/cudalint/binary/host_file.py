@@ -136,7 +136,7 @@ class HostFile(Binary):
     @cached_property
     def launching_code(self) -> list[range]:
         """All its code, if any of it might call `cudaLaunchKernel`."""
-        can_launch = self.has_device_code and self.has_readable_code and self.code.entries_of("cudaLaunchKernel")
+        can_launch = self.has_device_code and self.has_readable_code and self.code.may_call("cudaLaunchKernel")
         return self.code.pieces() if can_launch else []
 
     def null_launchers_in(self, piece: range) -> set[int]:

@@ -146,12 +146,13 @@ class Module(HostFile):
         """The kernels whose stubs it would take from an earlier module that has one of the same name."""
         if self.is_executable or self.dynamic.symbolic:
             return []
+        got_entries = self.space.got_entries
         return [
             name
             for fatbin in self.fatbins
             if fatbin.registration.through_got and not fatbin.is_device_runtime
             for name, address in fatbin.registration.kernels.items()
-            if (number := self.got_symbol(address)) and not self.dynamic.symbols[number].visibility
+            if address in got_entries and not self.dynamic.symbols[got_entries[address]].visibility
         ]
 
     def may_be_stub(self, function: int) -> bool:

@@ -1,12 +1,15 @@
 """A relocatable object, on its own or in an archive."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from cudalint.binary.fatbin import Fatbin
 from cudalint.binary.host_file import WRAPPER_SECTION, HostFile
 from cudalint.formats import elf
 from cudalint.formats.source import text
-from cudalint.hostcode.object_space import ObjectSpace
+
+if TYPE_CHECKING:
+    from cudalint.hostcode.object_space import ObjectSpace
 
 # These count from the end of their instruction, so their addend is 4 short of the address.
 _X86_RELATIVE = (2, 4, 9, 41, 42)
@@ -71,6 +74,8 @@ class ObjectFile(HostFile):
 
     @cached_property
     def space(self) -> ObjectSpace:
+        from cudalint.hostcode.object_space import ObjectSpace
+
         return ObjectSpace(self.elf)
 
     def _wrapper_address(self, fatbin: Fatbin) -> int:

@@ -230,9 +230,13 @@ class HostCode:
 
     def entries_of(self, *names: str) -> set[int]:
         """What its code names in order to call these well-known functions, and perhaps a little more."""
-        spellings = [f"{name}{ending}" for name in names for ending in ("", "_ptsz", "_ptds")]
-        imported = filter(None, map(self.space.imports.get, spellings))
-        return {*self.routes_to(imported), *self.static_runtime.candidates(spellings)}
+        imported = filter(None, map(self.space.imports.get, _spellings(names)))
+        return {*self.routes_to(imported), *self.static_runtime.candidates(_spellings(names))}
+
+    def may_call(self, name: str) -> bool:
+        """Without reading the PLT."""
+        spellings = _spellings([name])
+        return any(map(self.space.imports.get, spellings)) or bool(self.static_runtime.candidates(spellings))
 
     def callers_of(self, *names: str) -> list[int]:
         """The functions that may call one of these well-known ones. Their traces tell."""
@@ -290,6 +294,10 @@ class HostCode:
             Use(routes[target], self.space.function_at(site), kind in (CALL, GOT_CALL))
             for site, kind, target in sorted(self.references_to(routes))
         ]
+
+
+def _spellings(names: Iterable[str]) -> list[str]:
+    return [f"{name}{ending}" for name in names for ending in ("", "_ptsz", "_ptds")]
 
 
 def _make_room(kept: dict[int, FlowGraph] | dict[int, Trace]) -> None:

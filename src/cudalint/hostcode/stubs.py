@@ -13,6 +13,7 @@ from collections.abc import Container, Iterator
 from itertools import chain
 
 from cudalint.formats import elf
+from cudalint.formats.scanning import occurrences
 from cudalint.hostcode.call_sites import sites_in
 from cudalint.hostcode.code import HostCode
 from cudalint.hostcode.instructions import CALL, GOT_CALL, Reference
@@ -93,19 +94,26 @@ def null_launchers(code: HostCode, piece: range) -> set[int]:
     if not entries:
         return set()
     if code.space.elf.header.machine == elf.EM_X86_64 and current_run().shortcuts and not code.is_large_model:
-        data = code.read_piece(piece)
-        sites = (site - piece.start for site in code.processor.candidates(data, piece.start, entries, code.space.fixed))
-        set_ups = ((site, data[max(0, site - _ARGUMENT_SET_UP_BYTES) : site]) for site in sites)
-        functions = {
-            code.space.function_at(piece.start + site)
-            for site, set_up in set_ups
-            if site < _ARGUMENT_SET_UP_BYTES
-            or (any(map(set_up.__contains__, _NULL_ARGUMENTS)) and any(map(set_up.__contains__, _NULL_KERNEL)))
-        }
+        functions = set[int]()
+        for start in _null_set_ups(code, piece):
+            following = code.space.read(start, _ARGUMENT_SET_UP_BYTES + 4)
+            sites = code.processor.candidates(following, start, entries, code.space.fixed)
+            functions.update(map(code.space.function_at, sites))
     else:
         near = code.functions_near(piece, entries)
         functions = {one for one in near if any(target in entries for _, _, target in code.references_from(one))}
     return {function for function in functions if _launches_null(code, function)}
+
+
+def _null_set_ups(code: HostCode, piece: range) -> Iterator[int]:
+    """Where the last argument in a register is made 0, with the first nearby. That is rarer than a call of the PLT."""
+    data, reach = code.read_piece(piece), _ARGUMENT_SET_UP_BYTES
+    short, long = _NULL_KERNEL
+    for spelling in _NULL_ARGUMENTS:
+        for at in occurrences(data, spelling):
+            around = data[at - reach : at + reach]
+            if len(around) < 2 * reach or short in around or long in around:
+                yield piece.start + at
 
 
 def _launches_null(code: HostCode, function: int) -> bool:

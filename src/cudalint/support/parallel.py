@@ -8,7 +8,7 @@ deliver, because it failed or could not be made, is computed here, where its err
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from cudalint.support.context import current_run
 
@@ -48,16 +48,23 @@ def side_by_side[Item, Result](
     small = sorted((item for item in sizes if 2 * sizes[item] <= total), key=lambda item: -sizes[item])
 
     def on_one_core(item: Item) -> Result:
-        run = current_run()
-        jobs, run.jobs = run.jobs, 1
-        try:
+        with _on_one_core():
             return work(item)
-        finally:
-            run.jobs = jobs
 
     results = in_parallel(on_one_core, small, sum(map(sizes.__getitem__, small)), activity=activity)
     done = dict(zip(small, results, strict=True))
     return {item: done[item] if item in done else work(item) for item in sizes}
+
+
+@contextmanager
+def _on_one_core() -> Iterator[None]:
+    """For work beside which workers take the others."""
+    run = current_run()
+    jobs, run.jobs = run.jobs, 1
+    try:
+        yield
+    finally:
+        run.jobs = jobs
 
 
 def _usable_cores() -> int:
@@ -96,7 +103,8 @@ def _shared_out[Item, Result](
         with suppress(OSError):
             for _ in range(workers - 1):
                 others.append(cleanup.enter_context(closing(Worker(batches()))))
-        meanwhile()
+        with _on_one_core():
+            meanwhile()
         # Taking in the others' results between batches leaves little to do at the end, when all would wait.
         for own in batches():
             results.update(own)
