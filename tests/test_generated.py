@@ -19,6 +19,7 @@ PROGRAMS = {
     "cudadevrt comes from an older runtime": (3, 156, CAUGHT),
     "a broken device link holds only unused kernels": (4, 64, CLEAN),
     "an indirect call inside the static runtime is no launch": (5, 144, CLEAN),
+    "an overrun device link has a cubin, and so its list is not read": (9, 187, CLEAN),
 }
 
 

@@ -17,7 +17,8 @@ def check(scene: Scene) -> Iterator[Match]:
         if not fault.of_ptx_only_modules:
             continue
         fails = bool(fault.broken_links(scene.settings.gpus) or fault.launched)
-        case = _case(fails, (call.fatbin for call in fault.strays if call.fatbin))
+        strays = (call.fatbin for call in fault.strays if call.fatbin)
+        case = _case(fails, bool(fault.unloadable_links(scene.settings.gpus)), strays)
         places = in_two_parts(
             [(module, _STRAY) for module in fault.callers],
             [(module, "comes first in lookup order, and gets those calls") for module in fault.receivers],
@@ -26,12 +27,12 @@ def check(scene: Scene) -> Iterator[Match]:
     for link, _, found in disturbances(scene):
         if found.of_ptx_only_modules:
             strays = (fatbin for fatbin in found.library.fatbins if fatbin.is_device_runtime)
-            case = _case(bool(found.lost) or found.is_broken, strays)
+            case = _case(bool(found.lost) or found.is_broken, not found.has_cubins, strays)
             yield Match(case, [(found.library, _STRAY)], values={"other": link.output_name}, errors=_ERRORS[case])
 
 
-def _case(fails: bool, strays: Iterable[Fatbin]) -> str:
+def _case(fails: bool, is_linked_again: bool, strays: Iterable[Fatbin]) -> str:
     if fails:
         return "rdc"
     toolkit = next((fatbin.toolkit for fatbin in strays), None)
-    return "cuda-11" if toolkit and toolkit < _FIRST_TOLERANT_TOOLKIT else "latent"
+    return "cuda-11" if is_linked_again and toolkit and toolkit < _FIRST_TOLERANT_TOOLKIT else "latent"

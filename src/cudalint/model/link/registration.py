@@ -36,6 +36,8 @@ class Disturbance(NamedTuple):
     touches_kernels: bool
     of_ptx_only_modules: bool
     """Whether it is only about cudadevrt, which nvcc cannot prune from a link that has no real architecture."""
+    has_cubins: bool
+    """Whether the output's link has any, which spares the driver its list of inputs."""
 
     @property
     def kernels(self) -> list[str]:
@@ -78,7 +80,8 @@ def _disturbance(link: Link, program: Program, library: Module) -> Disturbance |
     has_ptx_only = not own_cubins or any(fatbin.input_ids and not fatbin.images for fatbin in library.fatbins)
     of_ptx_only_modules = has_ptx_only and all(map(is_device_runtime, ids)) and len(to_output) > len(own_link)
     touches_kernels = is_garbled or any(unserved.values())
-    return Disturbance(library, ids, lost, is_garbled and not own_cubins, touches_kernels, of_ptx_only_modules)
+    is_broken = is_garbled and not own_cubins
+    return Disturbance(library, ids, lost, is_broken, touches_kernels, of_ptx_only_modules, bool(own_cubins))
 
 
 def _in_start_order(library: Module) -> list[Fatbin]:

@@ -62,16 +62,17 @@ class Fault(NamedTuple):
     def receivers(self) -> list[Module]:
         return list(dict.fromkeys(call.link.module for call in (*self.strays, *self.absent)))
 
-    def broken_links(self, gpus: Sequence[Gpu]) -> list[DeviceLink]:
+    def unloadable_links(self, gpus: Sequence[Gpu]) -> list[DeviceLink]:
         """The driver reads the list of inputs only if no linked cubin fits, and it has to link again."""
         return [
             link
             for link in self.garbled
-            if link.fatbin.has_kernels
-            and (
-                not link.fatbin.images or any(not choose(link.fatbin.images, gpu.capability, None).runs for gpu in gpus)
-            )
+            if not link.fatbin.images or any(not choose(link.fatbin.images, gpu.capability, None).runs for gpu in gpus)
         ]
+
+    def broken_links(self, gpus: Sequence[Gpu]) -> list[DeviceLink]:
+        """Those of them that have kernels."""
+        return [link for link in self.unloadable_links(gpus) if link.fatbin.has_kernels]
 
     @property
     def of_ptx_only_modules(self) -> bool:
