@@ -10,7 +10,6 @@ from cudalint.config.settings import Settings
 from cudalint.engine.links import judge_unfinished_links, links_of
 from cudalint.engine.loading import processes_of
 from cudalint.engine.not_checked import checked_file, limits_of
-from cudalint.engine.package_table import package_table
 from cudalint.engine.reading_ahead import read_ahead
 from cudalint.engine.running import run_rules
 from cudalint.engine.source_lines import add_source_lines
@@ -19,7 +18,7 @@ from cudalint.inputs import discover
 from cudalint.inputs.records import InputFile, Inputs
 from cudalint.model.groups import Group
 from cudalint.model.scene import Scene
-from cudalint.results.findings import Analysis, Skipped
+from cudalint.results.findings import Analysis, Diagnosis, PackageStatus, Skipped
 from cudalint.support.context import current_run
 from cudalint.support.errors import InputError
 
@@ -66,12 +65,20 @@ def _judge(workspace: Workspace, build: Callable[[], tuple[Scene, list[Skipped]]
             tuple(checked),
             tuple(dict.fromkeys(skipped)),
             dependencies,
-            packages=package_table(scene, diagnoses),
+            packages=_package_table(scene, diagnoses),
         )
 
     analysis = _without_bad_files(workspace, attempt)
     binaries = {binary.name: binary for binary in workspace.binaries}
     return analysis._replace(add_source_lines=partial(add_source_lines, binaries=binaries))
+
+
+def _package_table(scene: Scene, diagnoses: Sequence[Diagnosis]) -> tuple[PackageStatus, ...]:
+    if not scene.environments:
+        return ()
+    from cudalint.engine.package_table import package_table
+
+    return tuple(package_table(scene, diagnoses))
 
 
 def _without_bad_files[Result](workspace: Workspace, attempt: Callable[[], Result]) -> Result:

@@ -8,7 +8,6 @@ from cudalint.engine.workspace import Workspace
 from cudalint.inputs.records import System
 from cudalint.model.groups import Group
 from cudalint.model.installed.environment import environments_of
-from cudalint.model.installed.imports import environment_processes
 from cudalint.model.load.loader import Process
 from cudalint.model.load.search import LibrarySearch
 from cudalint.model.processes import by_library_name, collection_processes, named_processes
@@ -45,6 +44,8 @@ def processes_of(
     on_this_machine = new_search(None, (module for module in by_system[None] if module not in placed))
     yield from named_processes(loadable, loaded_first, on_this_machine, settings)
     for environment in environments_of(groups):
+        from cudalint.model.installed.imports import environment_processes
+
         modules = not_yet_placed(environment.owners)
         search = new_search(environment.system, modules)
         search.is_complete = search.is_environment = True

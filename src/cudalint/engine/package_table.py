@@ -13,11 +13,7 @@ from cudalint.support.patterns import path_parts
 from cudalint.support.phrases import listed
 
 
-def package_table(scene: Scene, diagnoses: Sequence[Diagnosis]) -> tuple[PackageStatus, ...]:
-    return tuple(_rows(scene, diagnoses)) if scene.environments else ()
-
-
-def _rows(scene: Scene, diagnoses: Sequence[Diagnosis]) -> Iterator[PackageStatus]:
+def package_table(scene: Scene, diagnoses: Sequence[Diagnosis]) -> Iterator[PackageStatus]:
     """NVIDIA's libraries count with the packages that load them."""
     loaded: dict[Installed, set[str]] = {}
     for load in loads_of(scene):

@@ -195,7 +195,7 @@ class Dynamic:
 
     def not_exported(self, names: set[str]) -> set[str]:
         """Looks each one up, until the lookups so far have cost as much as decoding the whole table."""
-        self._lookups += len(names)
+        self._lookups += len(names.difference(self._found))
         if self._lookups * _NAMES_FOR_A_LOOKUP < self.symbols.count:
             return {name for name in names if not self.exported(name)}
         return names - self.export_names
