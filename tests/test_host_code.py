@@ -125,6 +125,7 @@ def test_a_change_in_a_cold_part_or_through_a_callees_frame_counts(make, body, f
 
 @pytest.mark.parametrize("prefix", ["", "aarch64-linux-gnu-"])
 @pytest.mark.parametrize("library", ["libstdc++.so.6", "libgomp.so.1"])
+@pytest.mark.slow
 def test_calls_equal_objdumps(prefix, library):
     path = subprocess.check_output([f"{prefix}g++", f"-print-file-name={library}"], text=True).strip()
     listing = subprocess.check_output([f"{prefix}objdump", "-d", "--no-show-raw-insn", "-j", ".text", path], text=True)

@@ -93,6 +93,7 @@ def test_an_outline_has_each_constant_of_the_trace(make, flags, toolkit):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_screening_changes_no_finding(build_case, monkeypatch, name):
     """The fixtures are too small to be screened otherwise."""
     monkeypatch.setattr(screening, "_FEW_BYTES", 0)

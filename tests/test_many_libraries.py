@@ -41,6 +41,7 @@ def test_each_is_compared_with_the_first_alone(folder, monkeypatch):
     assert sorted(pairs) == [(f"libk{number:02}.so", "libk00.so") for number in range(1, COUNT)]
 
 
+@pytest.mark.slow
 def test_dead_copies_are_not_screened_and_no_finding_changes(folder, monkeypatch):
     dead, find = {}, screening.dead_copies
     monkeypatch.setattr(screening, "dead_copies", lambda *given: dead.setdefault(given[1].soname, find(*given)))

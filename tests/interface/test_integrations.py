@@ -45,6 +45,7 @@ def test_pre_commit_checks_the_last_build(checkout, faulty_build, tmp_path):
     assert "in the baseline" in commit(expect=0)
 
 
+@pytest.mark.slow
 def test_cmake_from_failing_to_fixed(tmp_path):
     need("cmake")
     lists = CMAKE_LISTS + "cudalint_add_test(NAME known TARGETS foo main BASELINE known.json)\n"

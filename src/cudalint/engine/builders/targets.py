@@ -124,7 +124,7 @@ def _meson_products(root: str) -> dict[str, _Product]:
 
 
 def _steps(root: str) -> Iterable[Step]:
-    """None if they cannot be read, as for `text_of`."""
+    """Empty if they cannot be read, as for `text_of`."""
     try:
         return read_build(root).steps.values()
     except InputError:
