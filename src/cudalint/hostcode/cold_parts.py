@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from cudalint.hostcode.flow import FlowGraph
 from cudalint.hostcode.instructions import CALL, Instruction
 from cudalint.hostcode.jump_tables import graph_with_cases
-from cudalint.support.graphs import reachable
+from cudalint.support.graphs import leading_to, reachable
 
 if TYPE_CHECKING:
     from cudalint.hostcode.code import HostCode
@@ -23,12 +23,8 @@ def whole_graph(code: HostCode, function: int) -> FlowGraph:
     cold = {at: one for part in parts for at, one in processor.decode(code.bytes_of(part), part).items()}
     blocks = graph_with_cases(space, processor, own | cold).blocks
     entered = reachable([function], lambda start: blocks[start].successors if start in blocks else ())
-    before: dict[int, list[int]] = {}
-    for start, successors in entered.items():
-        for following in successors:
-            before.setdefault(following, []).append(start)
-    leading_back = reachable(entered.keys() & own.keys(), lambda start: before.get(start, ()))
-    kept = dict(placed for start in sorted(leading_back.keys() & cold.keys()) for placed in blocks[start].instructions)
+    leading_back = leading_to(entered.keys() & own.keys(), entered) & cold.keys()
+    kept = dict(placed for start in sorted(leading_back) for placed in blocks[start].instructions)
     return graph_with_cases(space, processor, own | kept) if kept else graph
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cudalint.hostcode.instructions import Reference
 from cudalint.hostcode.state import State
 from cudalint.hostcode.values import UNKNOWN, Value
+from cudalint.support.graphs import leading_to
 
 
 class Call(NamedTuple):
@@ -107,16 +108,7 @@ class Trace:
 
     def taint_before(self, block: int) -> int:
         """Of all the conditions that can be tested on the way to the block."""
-        leading_to: dict[int, list[int]] = {}
-        for start, visit in self.visits.items():
-            for following in visit.successors:
-                leading_to.setdefault(following, []).append(start)
-        seen: set[int] = set()
-        pending = list(leading_to.get(block, ()))
         taint = 0
-        while pending:
-            if (start := pending.pop()) not in seen:
-                seen.add(start)
-                taint |= self.visits[start].taint
-                pending += leading_to.get(start, ())
+        for start in leading_to([block], {start: visit.successors for start, visit in self.visits.items()}):
+            taint |= self.visits[start].taint
         return taint

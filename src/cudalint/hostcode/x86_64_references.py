@@ -19,9 +19,8 @@ _WINDOW, _SAMPLE = 1 << 16, 1 << 14
 SHORT_JUMP_REACH = 130
 # Searching for one page's distances takes a fortieth of the time of looking at every distance.
 _FEW_PAGES, _FEW_TARGETS = 40, 16
-OPCODES = bytes([0xE8, 0xE9, *range(0x80, 0x90), *range(0x05, 0x40, 8)])
+_OPCODES = b"[%b]" % re.escape(bytes([0xE8, 0xE9, *range(0x80, 0x90), *range(0x05, 0x40, 8)]))
 """What comes just before a distance: call, jmp, jcc, or an operand [rip + distance]."""
-_OPCODES = b"[%b]" % re.escape(OPCODES)
 _SHORT_JUMP = re.compile(rb"(?s)[\xeb\x70-\x7f](?=(.))")
 _DISTANCE = struct.Struct("<i")
 _COMMON_HALVES = (b"\0\0", b"\xff\xff")

@@ -1,6 +1,6 @@
 """Questions about directed graphs, such as those of calls."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 
@@ -15,6 +15,16 @@ def reachable[Node: Hashable](
             graph[node] = list(successors(node))
             pending += graph[node]
     return graph
+
+
+def leading_to[Node: Hashable](ends: Iterable[Node], graph: Mapping[Node, Iterable[Node]]) -> set[Node]:
+    """The nodes from which one step or more leads to an end."""
+    before: dict[Node, list[Node]] = {}
+    for node, successors in graph.items():
+        for following in successors:
+            before.setdefault(following, []).append(node)
+    last_steps = (node for end in ends for node in before.get(end, ()))
+    return set(reachable(last_steps, lambda node: before.get(node, ())))
 
 
 def has_cycle[Node: Hashable](graph: dict[Node, list[Node]]) -> bool:
